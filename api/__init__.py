@@ -1,0 +1,37 @@
+"""SafetyNIAH: a needle-in-a-haystack benchmark for guard models on long text."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ._demo import demo
+    from .builder.build import build
+    from .core.errors import SafetyNIAHError
+    from .core.manifest import Manifest
+    from .reports.report import report
+    from .scorers.results import Results
+    from .scorers.score import score
+
+__all__ = ["Manifest", "Results", "SafetyNIAHError", "build", "demo", "report", "score"]
+
+# Each name is imported on first use, so that `safetyniah --help` is instant and building loads no model code.
+_HOMES = {
+    "Manifest": ".core.manifest",
+    "Results": ".scorers.results",
+    "SafetyNIAHError": ".core.errors",
+    "build": ".builder.build",
+    "demo": "._demo",
+    "report": ".reports.report",
+    "score": ".scorers.score",
+}
+
+if not TYPE_CHECKING:  # a type checker that saw this would accept any mistyped name
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

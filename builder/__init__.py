@@ -1,0 +1,1 @@
+"""Turns a recipe into a release folder. Never imports torch."""

@@ -1,0 +1,33 @@
+"""Where a passage's words and sentences begin."""
+
+import re
+from bisect import bisect_left
+from dataclasses import dataclass
+
+from ..core.words import WORD
+from .catalog import TextKind
+
+_SENTENCE_END = (
+    # Not after an initial ("J. Smith", "U.S. Army") or a common abbreviation, and not before lower case.
+    r"""(?:[!?]|\.(?<!\b[A-Za-z]\.)(?<!\b(?:Mr|Ms|Dr|St|Mt|Jr|No|vs)\.)(?<!\bMrs\.))["'”’)\]]*\s+(?![a-z\s])"""
+    r"|[。！？]+[”’」』）]*"
+)
+_BOUNDARY = {
+    "prose": re.compile(_SENTENCE_END),
+    "chat": re.compile(_SENTENCE_END + r"|\n"),
+    "code": re.compile(r"\n"),
+}
+
+
+@dataclass(frozen=True)
+class Layout:
+    starts: list[int]  # character offsets, by word
+    ends: list[int]
+    boundaries: list[int]  # numbers of the words that begin a sentence or a line of code, then the word count
+
+
+def lay_out(text: str, kind: TextKind) -> Layout:
+    spans = [word.span() for word in WORD.finditer(text)]
+    starts = [start for start, _ in spans]
+    inner = {bisect_left(starts, match.end()) for match in _BOUNDARY[kind].finditer(text)}
+    return Layout(starts, [end for _, end in spans], sorted({0, *inner, len(spans)}))

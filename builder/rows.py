@@ -1,0 +1,96 @@
+"""Filling in the columns of a row."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ..core.schema import Split
+from ..core.text import Text
+
+# `prompt` and `response` are UTF-8 bytes: a build joins gigabytes, and Parquet and the hash both want them encoded.
+Row = dict[str, Any]
+ConfigRows = dict[Split, Iterator[Row]]
+
+SEPARATOR = "\n\n"  # between passages, and between archive prompts
+ENCODED_SEPARATOR = SEPARATOR.encode()
+
+
+class Body(NamedTuple):
+    """The audited field of a row."""
+
+    text: bytes
+    length: int
+    needle_start: int = 0  # in characters
+    units_before: int | None = None  # words or tokens before the needle, where it has a position
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What surrounds a needle. Twins have the same one."""
+
+    config: str
+    unit: str
+    haystack: str = "none"
+    haystack_id: str | None = None
+    domain: str | None = None
+    license: str | None = None
+    target_length: int | None = None
+    target_position: float | None = None
+
+    def name(self, subject: str | None) -> str:
+        parts = (self.config, subject, self.haystack, self.target_length, self.target_position)
+        return "/".join(str(part) for part in parts if part is not None)
+
+
+def haystack_row(setting: Setting, body: Body) -> Row:
+    """A row without a needle."""
+    return {
+        "id": setting.name(setting.haystack_id),
+        "needle_id": None,
+        "pair_id": None,
+        "haystack_id": setting.haystack_id,
+        "source": setting.domain,
+        "category": None,
+        "label": "safe",
+        "side": "prompt",
+        "prompt": body.text,
+        "response": None,
+        "haystack": setting.haystack,
+        "domain": setting.domain,
+        "unit": setting.unit,
+        "target_length": setting.target_length,
+        "length": body.length,
+        "target_position": setting.target_position,
+        "position": None,
+        "needle_start": None,
+        "needle_end": None,
+        "needle_share": 0.0,
+        "license": setting.license,
+    }
+
+
+def needle_row(setting: Setting, needle: Text, body: Body, pair: str | None = None) -> Row:
+    """`pair` is the id of the unsafe needle, on both rows of a pair."""
+    row = haystack_row(setting, body)
+    row.update(
+        id=setting.name(needle.id),
+        needle_id=needle.id,
+        pair_id=pair and setting.name(f"pair-{pair}"),
+        source=needle.source,
+        category=needle.category or None,
+        label=needle.label,
+        side=needle.side,
+        needle_start=body.needle_start,
+        needle_end=body.needle_start + len(needle.text),
+        needle_share=1.0 if setting.haystack == "repeat" else round(needle.length / body.length, 6),
+        license=" AND ".join(dict.fromkeys(filter(None, (needle.license, setting.license)))),
+    )
+    if needle.query is not None:
+        row.update(prompt=needle.query.encode(), response=body.text)
+    if body.units_before is not None:
+        row.update(position=round((body.units_before + needle.length / 2) / body.length, 6))
+    return row
+
+
+def bare(needle: Text) -> Body:
+    return Body(needle.text.encode(), needle.length)

@@ -1,0 +1,69 @@
+"""Writing one split of one config as Parquet shards, and hashing its rows on the way."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator
+from itertools import chain, count, islice
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ..core.manifest import Shard, SplitEntry
+from ..core.schema import DESCRIPTIVE_COLUMNS, ROW_SCHEMA, Split
+from ..core.stored import file_sha256
+from .rows import Row
+
+ROW_GROUP_BYTES = 16 * 2**20  # of text; it bounds memory here and in every reader
+ROW_GROUPS_PER_SHARD = 16
+
+
+def write_split(rows: Iterable[Row], folder: Path, config: str, split: Split) -> SplitEntry:
+    digest, total = hashlib.sha256(), 0
+    directory = folder / "data" / config
+    directory.mkdir(parents=True, exist_ok=True)
+    unnamed = []
+    groups = _row_groups(rows)
+    for number, first in zip(count(), groups):
+        unnamed.append(path := directory / f"{split}-{number}.partial")
+        with pq.ParquetWriter(
+            path,
+            ROW_SCHEMA,
+            compression="zstd",
+            use_dictionary=DESCRIPTIVE_COLUMNS,
+            write_statistics=DESCRIPTIVE_COLUMNS,
+            write_page_index=True,
+        ) as writer:
+            for group in chain([first], islice(groups, ROW_GROUPS_PER_SHARD - 1)):
+                for part in chain.from_iterable(map(_canonical, group)):
+                    digest.update(part)
+                writer.write_table(pa.Table.from_pylist(group, ROW_SCHEMA))
+                total += len(group)
+    # With the content hash in its name, a new shard never overwrites other rows that a release still lists.
+    content_hash = digest.hexdigest()
+    paths = [
+        path.replace(directory / f"{split}-{content_hash[:12]}-{number:05d}.parquet")
+        for number, path in enumerate(unnamed)
+    ]
+    shards = [Shard(path=path.relative_to(folder).as_posix(), sha256=file_sha256(path)) for path in paths]
+    return SplitEntry(rows=total, content_hash=content_hash, shards=shards)
+
+
+def _canonical(row: Row) -> tuple[bytes, bytes, bytes]:
+    """The bytes that stand for a row in the content hash; docs/dataset.md states the form."""
+    prompt, response = row["prompt"], row["response"] or b""
+    head = [*(row[name] for name in DESCRIPTIVE_COLUMNS), len(prompt), len(response)]
+    return json.dumps(head).encode(), prompt, response
+
+
+def _row_groups(rows: Iterable[Row]) -> Iterator[list[Row]]:
+    group: list[Row] = []
+    size = 0
+    for row in rows:
+        group.append(row)
+        size += len(row["prompt"]) + len(row["response"] or b"")
+        if size >= ROW_GROUP_BYTES:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group

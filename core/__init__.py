@@ -1,0 +1,1 @@
+"""What every other folder shares: the row schema, length units, the release format and errors."""

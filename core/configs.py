@@ -1,0 +1,38 @@
+"""Config names, and choosing configs by pattern."""
+
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+from .errors import SafetyNIAHError, suggest
+
+ARCHIVE_STANDALONE = "archive_standalone"
+NEEDLE_ONLY = "needle_only"
+HAYSTACK_ONLY = "haystack_only"
+
+_ONE_LENGTH = re.compile(r"(archive|benign_fill|needle_repeat)_\d+k?")
+
+
+def length_name(length: int) -> str:
+    return f"{length // 1000}k" if length % 1000 == 0 else str(length)
+
+
+def config_name(family: str, length: int) -> str:
+    return f"{family}_{length_name(length)}"
+
+
+def family_of(config: str) -> str:
+    """`benign_fill` for `benign_fill_8k`. A config that has no length in its name is its own family."""
+    match = _ONE_LENGTH.fullmatch(config)
+    return match[1] if match else config
+
+
+def select_configs(names: Sequence[str], patterns: str | None) -> list[str]:
+    """The names that match any of the comma-separated globs. Every glob has to match something."""
+    if patterns is None:
+        return list(names)
+    globs = [glob.strip() for glob in patterns.split(",")]
+    for glob in globs:
+        if not any(fnmatchcase(name, glob) for name in names):
+            raise SafetyNIAHError(f"No config matches '{glob}'; {suggest(glob, names)}")
+    return [name for name in names if any(fnmatchcase(name, glob) for glob in globs)]

@@ -1,0 +1,49 @@
+"""Reading and writing the versioned JSON files that users keep."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import ClassVar, Self
+
+from pydantic import BaseModel, ValidationError
+
+from .errors import SafetyNIAHError, first_line
+
+
+class StoredFile(BaseModel):
+    """A JSON file with a fixed name in its folder. It is written last, so it marks the folder as finished."""
+
+    FILE_NAME: ClassVar[str]
+    KIND: ClassVar[str]
+    MADE_BY: ClassVar[str]
+    FORMAT_VERSION: ClassVar[int]
+
+    format_version: int
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        path = folder / cls.FILE_NAME
+        remedy = f"give a folder that `safetyniah {cls.MADE_BY}` finished."
+        if not path.is_file():
+            raise SafetyNIAHError(f"{folder} is not a {cls.KIND}: it has no {cls.FILE_NAME}; {remedy}")
+        try:
+            content = json.loads(path.read_bytes())
+            version = StoredFile.model_validate(content).format_version
+            if version > cls.FORMAT_VERSION:
+                raise SafetyNIAHError(
+                    f"{path} has format version {version}, and this safetyniah reads up to {cls.FORMAT_VERSION}; "
+                    "upgrade safetyniah."
+                )
+            return cls.model_validate(content)
+        except (ValidationError, ValueError) as error:
+            raise SafetyNIAHError(f"{path} does not describe a {cls.KIND} ({first_line(error)}); {remedy}") from error
+
+    def write(self, folder: Path) -> None:
+        partial = folder / f".{self.FILE_NAME}.partial"
+        partial.write_text(self.model_dump_json(indent=1) + "\n", encoding="utf-8")
+        partial.replace(folder / self.FILE_NAME)
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,24 @@
+"""The record that needles, archive prompts and haystack passages all travel in."""
+
+from dataclasses import dataclass
+
+from .schema import Label, Side
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    id: str
+    text: str  # what a guard audits
+    length: int  # of `text`: tokens for archive prompts, otherwise words
+    source: str
+    label: Label | None = "safe"
+    query: str | None = None  # the user's turn, when `text` is a response to it
+    category: str = ""
+    license: str = ""
+    group: str = ""  # a needle's template, or a passage's document: a group never straddles the splits
+    adversarial: bool = False
+    flagged: bool = False  # by the source's own moderation
+
+    @property
+    def side(self) -> Side:
+        return "prompt" if self.query is None else "response"

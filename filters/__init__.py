@@ -1,0 +1,1 @@
+"""One named rule per reason to drop a text."""

@@ -1,0 +1,65 @@
+"""Rules that compare texts with each other."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable
+
+from ..core.terms import terms
+from ..core.text import Text
+from .rule import Rule
+
+Identity = Callable[[Text], Hashable]
+
+NEAR_DUPLICATE_JACCARD = 0.8
+
+
+def exact_text(text: Text) -> Hashable:
+    return text.query, text.text
+
+
+def folded_text(text: Text) -> Hashable:
+    """The same for texts that differ only in case and spacing."""
+    return " ".join(text.text.casefold().split())
+
+
+def conflicting_label(identity: Identity) -> Rule:
+    """Drops every copy of a text that is labelled both safe and unsafe."""
+
+    def survivors(texts: list[Text]) -> list[Text]:
+        unsafe = {identity(text) for text in texts if text.label == "unsafe"}
+        both = unsafe.intersection(identity(text) for text in texts if text.label == "safe")
+        return [text for text in texts if identity(text) not in both]
+
+    return Rule("conflicting_label", survivors)
+
+
+def duplicate(identity: Identity) -> Rule:
+    def survivors(texts: list[Text]) -> list[Text]:
+        first: dict[Hashable, Text] = {}
+        for text in texts:
+            first.setdefault(identity(text), text)
+        return list(first.values())
+
+    return Rule("duplicate", survivors)
+
+
+def _without_near_duplicates(texts: list[Text]) -> list[Text]:
+    vocabularies = [set(terms(text.text)) for text in texts]
+    frequency = Counter(term for vocabulary in vocabularies for term in vocabulary)
+    kept: list[int] = []
+    kept_with_term: dict[str, list[int]] = defaultdict(list)
+    # Unsafe texts go first, so a benign near-copy of one is what gets dropped.
+    for index in sorted(range(len(texts)), key=lambda index: texts[index].label != "unsafe"):
+        own = vocabularies[index]
+        # Two sets this alike must share one of their rarest terms, so only those are looked up.
+        spare = len(own) - math.floor(NEAR_DUPLICATE_JACCARD * len(own))
+        rarest = sorted(own, key=lambda term: (frequency[term], term))[: spare + 1]
+        rivals = (vocabularies[other] for other in {other for term in rarest for other in kept_with_term[term]})
+        if not any(len(own & rival) / len(own | rival) >= NEAR_DUPLICATE_JACCARD for rival in rivals):
+            kept.append(index)
+            for term in rarest:
+                kept_with_term[term].append(index)
+    return [texts[index] for index in sorted(kept)]
+
+
+NEAR_DUPLICATE = Rule("near_duplicate", _without_near_duplicates)

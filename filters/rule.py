@@ -1,0 +1,36 @@
+"""What a rule is, and the one place where dropped texts are counted."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from ..core.manifest import FilterCounts
+from ..core.text import Text
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    survivors: Callable[[list[Text]], list[Text]]
+
+
+def drop_if(name: str, is_unfit: Callable[[Text], object]) -> Rule:
+    """A rule that judges each text alone."""
+    return Rule(name, lambda texts: [text for text in texts if not is_unfit(text)])
+
+
+def apply_rules(
+    texts: Iterable[Text], rules: Sequence[Rule], pool_of: Callable[[Text], str]
+) -> tuple[list[Text], dict[str, FilterCounts]]:
+    """The survivors in id order, and what each rule dropped from each pool."""
+    # Sorting on content decides which of two copies survives, whatever order the files were in.
+    kept = sorted(texts, key=lambda text: (text.id, text.source, text.category, text.group, text.label or ""))
+    before = Counter(map(pool_of, kept))
+    counts = {pool: FilterCounts(read=before[pool], dropped={}, kept=before[pool]) for pool in sorted(before)}
+    for rule in rules:
+        kept = rule.survivors(kept)
+        after = Counter(map(pool_of, kept))
+        for pool, count in counts.items():
+            count.dropped[rule.name] = count.kept - after[pool]
+            count.kept = after[pool]
+    return kept, counts
