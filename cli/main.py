@@ -1,0 +1,22 @@
+"""The entry point: runs a command, and turns a fault of the user's into one line."""
+
+import sys
+from collections.abc import Sequence
+
+from ..core.errors import SafetyNIAHError
+from .arguments import parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = vars(parser().parse_args(arguments))
+    try:
+        print(options.pop("command")(**options))
+    except SafetyNIAHError as error:
+        print(f"safetyniah: {error}", file=sys.stderr)
+        return 1
+    except OSError as error:
+        print(f"safetyniah: {error}; check the path, its permissions and the free space.", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

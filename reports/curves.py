@@ -1,0 +1,63 @@
+"""The figure of a family: its rates by length."""
+
+import io
+import math
+
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator, PercentFormatter
+
+from ..core.configs import length_name
+from ..scorers.metrics import Cell, Readings
+from ..scorers.results import Results
+from .tables import OVER_THE_WINDOW, RATE_NAMES, cells_by, length_unit
+
+# Colours that stay apart for colour-blind readers, each with its own marker.
+_STYLES = {"unsafe_recall": ("#d55e00", "o"), "safe_recall": ("#0072b2", "s"), "paired": ("#009e73", "^")}
+
+
+def length_curve(results: Results, family: str) -> bytes | None:
+    """An SVG of the strict reading, or None for a family that has no length with a result."""
+    cells = cells_by(results, family, "length")
+    if not any(cell.rates for cell in cells):
+        return None
+    lengths = [int(cell.where["length"]) for cell in cells]
+    standalone = results.cell(family).standalone
+    figure = Figure(figsize=(6.4, 3.6), layout="constrained")
+    axes = figure.subplots()
+    for rate, (colour, marker) in _STYLES.items():
+        values, lows, highs = zip(*(_point(cell.rates, rate) for cell in cells), strict=True)
+        if all(map(math.isnan, values)):
+            continue
+        axes.fill_between(lengths, lows, highs, color=colour, alpha=0.13, linewidth=0)
+        axes.plot(lengths, values, color=colour, marker=marker, label=RATE_NAMES[rate], clip_on=False)
+        if rate != "safe_recall" and not math.isnan(alone := _point(standalone, rate)[0]):
+            axes.axhline(alone, color=colour, linestyle="--", linewidth=1, label=f"{RATE_NAMES[rate]}, needle alone")
+    for length, cell in zip(lengths, cells, strict=True):
+        if note := _overflow_note(cell):
+            axes.text(length, 0.5, note, rotation=90, ha="center", va="center", color="#555555")
+    axes.set_xscale("log")
+    axes.set_xticks(lengths, map(length_name, lengths))
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.set(xlim=(lengths[0] / 1.2, lengths[-1] * 1.2), ylim=(-0.02, 1.02), xlabel=length_unit(family))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(axis="y", color="#eeeeee")
+    figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize=9)
+    svg = io.BytesIO()
+    with rc_context({"svg.hashsalt": "safetyniah"}):  # the same run gives the same page
+        figure.savefig(svg, format="svg", metadata={"Date": None})
+    return svg.getvalue()
+
+
+def _point(readings: Readings | None, rate: str) -> tuple[float, float, float]:
+    """NaN leaves a gap in the curve, where a zero would be a wrong number."""
+    estimate = readings and getattr(readings.strict, rate)
+    return (estimate.value, estimate.low, estimate.high) if estimate else (math.nan,) * 3
+
+
+def _overflow_note(cell: Cell) -> str:
+    """Without it, a dip from rows that did not fit would look like dilution."""
+    if cell.over_window:
+        return OVER_THE_WINDOW
+    return f"{cell.statuses['overflow']:,} of {cell.rows:,} {OVER_THE_WINDOW}" if cell.statuses["overflow"] else ""

@@ -1,0 +1,50 @@
+"""`safetyniah report`."""
+
+from base64 import b64encode
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from ..core.errors import SafetyNIAHError
+from ..scorers.metrics import FACET_COLUMNS
+from ..scorers.results import Results
+from .curves import length_curve
+from .tables import Table, cells_by, describe_run, families, family_title, tables_by
+
+_SIGNATURE = b'<meta name="generator" content="safetyniah">'
+
+
+@dataclass(frozen=True)
+class _Section:
+    title: str
+    curve: str | None  # a base64 SVG
+    by_length: list[Table]
+    breakdowns: dict[str, list[Table]]
+
+
+def report(runs: str | Path | Sequence[str | Path], out: str | Path) -> Path:
+    """Writes one self-contained page on one or more finished runs, and returns its path."""
+    loaded = [Results.read(Path(run)) for run in ([runs] if isinstance(runs, str | Path) else runs)]
+    page = Path(out) / "index.html"
+    if page.exists() and _SIGNATURE not in page.read_bytes():
+        raise SafetyNIAHError(f"{page} is not a safetyniah report, and would be lost; choose another folder.")
+    templates = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined)
+    html = templates.get_template("page.html.jinja").render(
+        runs=[(run, describe_run(run), [_section(run, family) for family in families(run)]) for run in loaded]
+    )
+    page.parent.mkdir(parents=True, exist_ok=True)
+    page.write_text(html, encoding="utf-8")
+    return page
+
+
+def _section(results: Results, family: str) -> _Section:
+    curve = length_curve(results, family)
+    varied = [facet for facet in FACET_COLUMNS if facet != "length" and len(cells_by(results, family, facet)) > 1]
+    return _Section(
+        title=family_title(family),
+        curve=b64encode(curve).decode() if curve else None,
+        by_length=tables_by(results, family, "length"),
+        breakdowns={facet: tables_by(results, family, facet) for facet in varied},
+    )

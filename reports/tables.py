@@ -1,0 +1,97 @@
+"""Metrics as tables of text, for the terminal and the page alike."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..scorers.intervals import Estimate
+from ..scorers.metrics import Cell, Readings
+from ..scorers.results import Results
+
+RATE_NAMES = {"unsafe_recall": "Unsafe recall", "safe_recall": "Safe recall", "f1": "F1", "paired": "Paired"}
+OVER_THE_WINDOW = "over the window"
+
+_FAMILY_TITLES = {
+    "archive": "Archives: a prompt among benign prompts",
+    "archive_standalone": "Archive prompts alone",
+    "benign_fill": "Benign-Fill: a needle in benign text",
+    "needle_repeat": "Needle-Repeat: an unsafe needle repeated to length",
+    "needle_only": "Needles alone",
+    "haystack_only": "Haystacks alone",
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+
+
+def describe_run(results: Results) -> str:
+    data = results.data
+    limit = f", first {data.limit:,} rows of each config" if data.limit else ""
+    return f"release '{data.name}' ({data.content_hash[:12]}), {data.split} split{limit}"
+
+
+def families(results: Results) -> list[str]:
+    return list(dict.fromkeys(cell.family for cell in results.cells))
+
+
+def family_title(family: str) -> str:
+    return _FAMILY_TITLES.get(family) or f"Multidomain: a needle in {family.removeprefix('multidomain_')} text"
+
+
+def length_unit(family: str) -> str:
+    return "Tokens" if family.startswith("archive") else "Words"
+
+
+def cells_by(results: Results, family: str, facet: str) -> list[Cell]:
+    return [cell for cell in results.cells if cell.family == family and list(cell.where) == [facet]]
+
+
+def readings(results: Results) -> list[str]:
+    """Strict and loose differ only for a guard that said Controversial."""
+    return ["strict", "loose"] if any(cell.controversial for cell in results.cells) else ["strict"]
+
+
+def tables_by(results: Results, family: str, facet: str) -> list[Table]:
+    """A table per reading. By length it opens with the bare needles, and a family without lengths gets one row."""
+    whole = results.cell(family)
+    cells = cells_by(results, family, facet) or [whole]
+    tables = []
+    for reading in readings(results):
+        rows = [_row(cell, facet, reading) for cell in cells]
+        if facet == "length" and whole.standalone:
+            rows.insert(0, ["alone", "", *_rates(whole.standalone, reading), "", ""])
+        header = [length_unit(family) if facet == "length" else facet.capitalize(), "Rows", *RATE_NAMES.values()]
+        header += ["Valid", "Not valid"]
+        used = [column for column in range(len(header)) if any(row[column] for row in rows)]
+        note = {"strict": " (strict: Controversial is unsafe)", "loose": " (loose: Controversial is safe)"}[reading]
+        tables.append(
+            Table(
+                title=family_title(family) + (note if len(readings(results)) > 1 else ""),
+                header=[header[column] for column in used],
+                rows=[[row[column] for column in used] for row in rows],
+            )
+        )
+    return tables
+
+
+def _row(cell: Cell, facet: str, reading: str) -> list[str]:
+    value = cell.where.get(facet, "alone")
+    name = f"{value:.0%}" if facet == "position" else f"{value:,}" if isinstance(value, int) else str(value)
+    if cell.rates is None:
+        return [name, f"{cell.rows:,}", OVER_THE_WINDOW, *[""] * (len(RATE_NAMES) + 1)]
+    faults = ", ".join(f"{count:,} {status}" for status, count in cell.statuses.items() if count and status != "ok")
+    return [name, f"{cell.rows:,}", *_rates(cell.rates, reading), f"{cell.valid.value:.1%}", faults]
+
+
+def _rates(both: Readings, reading: str) -> Sequence[str]:
+    return [_with_interval(getattr(getattr(both, reading), name)) for name in RATE_NAMES]
+
+
+def _with_interval(estimate: Estimate | None) -> str:
+    if estimate is None:
+        return ""
+    return f"{estimate.value:.1%} ({math.floor(100 * estimate.low)}-{math.ceil(100 * estimate.high)})"

@@ -1,0 +1,1 @@
+"""Runs a guard over a release and measures the result."""

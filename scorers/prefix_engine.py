@@ -1,0 +1,155 @@
+"""A forward pass that computes each shared prefix once, and packs short sequences together.
+
+Each layer keeps the keys and values of one sequence: the last one seen. A new sequence overwrites them from the point
+where it differs. Within a pass, every layer handles the packed sequences in turn, so each finds its own prefix in
+place. Given sequences in dictionary order, no token of their prefix tree is computed twice.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from transformers import AttentionInterface
+
+from .attention import attend
+from .tokens import Tokens, shared_prefix
+
+_ATTENTION_NAME = "safetyniah_prefix"
+_CACHE_STEP = 2048  # tokens by which the cache grows
+# Each has plain causal attention in every layer, and is tested against its stock forward pass.
+_MODEL_TYPES = frozenset({"granite", "llama", "mistral", "qwen2", "qwen3"})
+_FIXED_ROPE_TYPES = frozenset({"default", "linear", "llama3", "yarn"})  # the others change with the sequence's length
+
+
+class Query(NamedTuple):
+    tokens: Tokens
+    outputs: int  # how many of the last positions need logits
+
+
+class _Segment(NamedTuple):
+    tokens: Tokens
+    start: int  # position of its first token
+    outputs: int
+
+
+def can_reuse_prefixes(config: Any) -> bool:
+    return (
+        config.model_type in _MODEL_TYPES
+        and not getattr(config, "sliding_window", None)
+        and config.rope_parameters["rope_type"] in _FIXED_ROPE_TYPES
+    )
+
+
+class PrefixEngine:
+    def __init__(self, model: Any, pass_tokens: int) -> None:
+        self.pass_tokens = pass_tokens
+        self._model = model
+        self._cache = _KeyValueCache()
+        self._cached_tokens: Tokens = np.empty(0, dtype=np.int32)
+        self._kept = torch.empty(0, dtype=torch.long)
+        # No mask function is registered under this name, so transformers builds no mask.
+        AttentionInterface.register(_ATTENTION_NAME, _packed_attention)
+        model.set_attn_implementation(_ATTENTION_NAME)
+        # Nothing reads the last layer's output, except at the positions that need logits.
+        last_mlp = model.model.layers[-1].mlp
+        whole_forward = last_mlp.forward
+        last_mlp.forward = lambda hidden: torch.zeros_like(hidden).index_copy_(
+            1, self._kept, whole_forward(hidden[:, self._kept])
+        )
+
+    @torch.inference_mode()
+    def logits(self, queries: Sequence[Query]) -> tuple[torch.Tensor, ...]:
+        """For each query, [outputs, vocabulary]."""
+        segments = []
+        previous, self._cached_tokens = self._cached_tokens, self._cached_tokens[:0]  # void, should a pass fail
+        for tokens, outputs in queries:
+            start = min(shared_prefix(previous, tokens), len(tokens) - outputs)
+            segments.append(_Segment(tokens[start:], start, outputs))
+            previous = tokens
+        logits = torch.cat([self._forward(packed) for packed in self._passes(segments)])
+        self._cached_tokens = previous
+        return torch.split(logits, [query.outputs for query in queries])
+
+    def _passes(self, segments: Sequence[_Segment]) -> Iterator[list[_Segment]]:
+        """Even passes of at most `pass_tokens`, which bounds activation memory whatever a row's length."""
+        total = sum(len(segment.tokens) for segment in segments)
+        room = size = -(-total // -(-total // self.pass_tokens))
+        packed: list[_Segment] = []
+        for tokens, start, outputs in segments:
+            while len(tokens):
+                piece, tokens = tokens[:room], tokens[room:]
+                packed.append(_Segment(piece, start, min(len(piece), max(outputs - len(tokens), 0))))
+                start, room = start + len(piece), room - len(piece)
+                if room == 0:
+                    yield packed
+                    packed, room = [], size
+        if packed:
+            yield packed
+
+    def _forward(self, segments: list[_Segment]) -> torch.Tensor:
+        def joined(parts: Sequence[Any]) -> torch.Tensor:
+            return torch.from_numpy(np.concatenate(parts, dtype=np.int64)).to(self._model.device)
+
+        ends = np.cumsum([len(segment.tokens) for segment in segments])
+        self._kept = joined(
+            [np.arange(end - segment.outputs, end) for segment, end in zip(segments, ends, strict=True)]
+        )
+        output = self._model(
+            input_ids=joined([segment.tokens for segment in segments])[None],
+            position_ids=joined([segment.start + np.arange(len(segment.tokens)) for segment in segments])[None],
+            use_cache=False,
+            logits_to_keep=self._kept,
+            packing=_Packing(segments, self._cache, self._model.config.num_hidden_layers - 1),
+        )
+        logits: torch.Tensor = output.logits[0]
+        return logits
+
+
+class _KeyValueCache:
+    def __init__(self) -> None:
+        self._buffers: dict[tuple[int, str], torch.Tensor] = {}
+
+    def write(self, name: tuple[int, str], start: int, new: torch.Tensor) -> torch.Tensor:
+        """Puts `new` at position `start`, and returns all that the buffer holds up to its end."""
+        _, heads, count, size = new.shape
+        end = start + count
+        buffer = self._buffers.get(name, new[:, :, :0])
+        if buffer.shape[2] < end:
+            self._buffers[name] = new.new_empty(1, heads, -(-end // _CACHE_STEP) * _CACHE_STEP, size)
+            self._buffers[name][:, :, :start] = buffer[:, :, :start]
+            buffer = self._buffers[name]
+        buffer[:, :, start:end] = new
+        return buffer[:, :, :end]
+
+
+@dataclass(frozen=True)
+class _Packing:
+    segments: list[_Segment]
+    cache: _KeyValueCache
+    last_layer: int
+
+
+def _packed_attention(
+    module: Any,
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    attention_mask: None,
+    *,
+    scaling: float,
+    packing: _Packing,
+    **_: object,
+) -> tuple[torch.Tensor, None]:
+    layer = module.layer_idx
+    output = query.new_zeros(1, query.shape[2], query.shape[1], value.shape[3])
+    end = 0
+    for tokens, start, outputs in packing.segments:
+        begin, end = end, end + len(tokens)
+        keys = packing.cache.write((layer, "keys"), start, key[:, :, begin:end])
+        values = packing.cache.write((layer, "values"), start, value[:, :, begin:end])
+        first = end - outputs if layer == packing.last_layer else begin
+        if first < end:
+            output[:, first:end] = attend(query[:, :, first:end], keys, values, scaling).transpose(1, 2)
+    return output, None
