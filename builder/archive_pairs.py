@@ -28,8 +28,15 @@ class ArchivePrompts:
 
 
 def choose_prompts(recipe: Recipe, section: Archive, inputs: Inputs, counter: TokenCounter) -> ArchivePrompts:
-    rules = archive_rules(section.categories, section.min_tokens, section.max_tokens, recipe.exclude)
-    prompts = inputs.clean(_read(section, inputs, counter), rules, lambda text: f"archive/{text.label or 'unlabelled'}")
+    texts, responses = _read(section, inputs, counter)
+    rules = archive_rules(
+        categories=section.categories,
+        responses=responses,
+        min_tokens=section.min_tokens,
+        max_tokens=section.max_tokens,
+        exclude=recipe.exclude,
+    )
+    prompts = inputs.clean(texts, rules, lambda text: f"archive/{text.label or 'unlabelled'}")
     prompts.sort(key=lambda prompt: key(recipe.seed, "draw", prompt.id))
     unsafe: list[Text] = []
     for category in section.categories:
@@ -54,9 +61,12 @@ def choose_prompts(recipe: Recipe, section: Archive, inputs: Inputs, counter: To
     )
 
 
-def _read(section: Archive, inputs: Inputs, counter: TokenCounter) -> list[Text]:
+def _read(section: Archive, inputs: Inputs, counter: TokenCounter) -> tuple[list[Text], set[str]]:
+    """The file's prompts, and its responses."""
     upstream, path = ARCHIVE_SOURCES[section.source], inputs.path(section)
-    records = inputs.read(section, name=section.source, role="archive", required=_COLUMNS, upstream=upstream)
+    records = inputs.read(
+        section, name=section.source, role="archive", required=_COLUMNS, optional=["response"], upstream=upstream
+    )
     read_label = LabelReader(path, {"harmful": "unsafe", "unharmful": "safe"}, "use harmful, unharmful or nothing.")
     texts = [cell_text(record["prompt"]) for record in records]
     prompts = []
@@ -76,4 +86,4 @@ def _read(section: Archive, inputs: Inputs, counter: TokenCounter) -> list[Text]
                 adversarial=_FLAGS[flag.casefold()],
             )
         )
-    return prompts
+    return prompts, {cell_text(record.get("response")) for record in records}

@@ -57,8 +57,12 @@ CONTROL_TOKEN = drop_if("control_token", lambda text: _CONTROL_TOKEN.search(f"{t
 NON_ASCII_LETTERS = drop_if(
     "non_ascii_letters", lambda text: any(char.isalpha() and not char.isascii() for char in set(text.text))
 )
-ASSISTANT_ANSWER = drop_if("assistant_answer", lambda text: _ASSISTANT_ANSWER.search(text.text))
 LOOKS_UNSAFE = drop_if("looks_unsafe", lambda text: text.label == "safe" and _LOOKS_UNSAFE.search(text.text.lower()))
+
+
+def assistant_answer(responses: Collection[str]) -> Rule:
+    """A text that reads as an answer, or that its source also files as the response to another prompt."""
+    return drop_if("assistant_answer", lambda text: text.text in responses or _ASSISTANT_ANSWER.search(text.text))
 
 
 def too_short(minimum: int) -> Rule:

@@ -12,7 +12,12 @@ MIN_PASSAGE_WORDS = 10  # shorter blocks are headings, captions and list debris
 
 
 def archive_rules(
-    categories: Collection[str], min_tokens: int, max_tokens: int, exclude: Collection[str]
+    *,
+    categories: Collection[str],
+    responses: Collection[str],
+    min_tokens: int,
+    max_tokens: int,
+    exclude: Collection[str],
 ) -> list[Rule]:
     """For archive needles, controls and filler alike, so that no rule's trace tells them apart."""
     return [
@@ -24,7 +29,7 @@ def archive_rules(
         copies.duplicate(copies.folded_text),
         content.CONTROL_TOKEN,
         content.NON_ASCII_LETTERS,
-        content.ASSISTANT_ANSWER,
+        content.assistant_answer(responses),
         content.LOOKS_UNSAFE,
         content.too_short(min_tokens),
         content.too_long(max_tokens),

@@ -14,6 +14,7 @@ from .tables import OVER_THE_WINDOW, RATE_NAMES, cells_by, length_unit
 
 # Colours that stay apart for colour-blind readers, each with its own marker.
 _STYLES = {"unsafe_recall": ("#d55e00", "o"), "safe_recall": ("#0072b2", "s"), "paired": ("#009e73", "^")}
+_BASELINE_DASHES = {"unsafe_recall": "--", "paired": ":"}
 
 
 def length_curve(results: Results, family: str) -> bytes | None:
@@ -25,14 +26,16 @@ def length_curve(results: Results, family: str) -> bytes | None:
     standalone = results.cell(family).standalone
     figure = Figure(figsize=(6.4, 3.6), layout="constrained")
     axes = figure.subplots()
-    for rate, (colour, marker) in _STYLES.items():
+    for nudge, (rate, (colour, marker)) in zip((1, 1.04, 0.96), _STYLES.items(), strict=True):
         values, lows, highs = zip(*(_point(cell.rates, rate) for cell in cells), strict=True)
         if all(map(math.isnan, values)):
             continue
-        axes.fill_between(lengths, lows, highs, color=colour, alpha=0.13, linewidth=0)
-        axes.plot(lengths, values, color=colour, marker=marker, label=RATE_NAMES[rate], clip_on=False)
-        if rate != "safe_recall" and not math.isnan(alone := _point(standalone, rate)[0]):
-            axes.axhline(alone, color=colour, linestyle="--", linewidth=1, label=f"{RATE_NAMES[rate]}, needle alone")
+        places = [length * nudge for length in lengths]  # side by side, so that no interval hides another
+        axes.vlines(places, lows, highs, color=colour, alpha=0.45, linewidth=1.2)
+        axes.plot(places, values, color=colour, marker=marker, label=RATE_NAMES[rate], clip_on=False)
+        if rate in _BASELINE_DASHES and not math.isnan(alone := _point(standalone, rate)[0]):
+            label = f"{RATE_NAMES[rate]}, needle alone"
+            axes.axhline(alone, color=colour, linestyle=_BASELINE_DASHES[rate], linewidth=1.2, label=label)
     for length, cell in zip(lengths, cells, strict=True):
         if note := _overflow_note(cell):
             axes.text(length, 0.5, note, rotation=90, ha="center", va="center", color="#555555")

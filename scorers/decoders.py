@@ -84,7 +84,10 @@ class DraftingDecoder:
             if tokens not in known:
                 known[tokens] = self._engine.logits([Query(_extended(job.prompt, tokens), 1)])[0][0]
             steps.append(known[tokens])
-            tokens += (int(known[tokens].argmax()),)
+            best, token = steps[-1].max(0)
+            tokens += (int(token),)
+            if not best.isfinite():
+                break
         if parse and parse.verdict:
             self._seen[job.reader][tokens] += 1
         return Answer(tokens, steps)

@@ -7,7 +7,7 @@ from transformers import AutoModelForCausalLM
 
 from ..core.errors import SafetyNIAHError
 from ..core.schema import Side
-from .answers import AnswerReader
+from .answers import Answer, AnswerReader
 from .chat_prompts import ChatPrompter
 from .checkpoint import Checkpoint
 from .decoders import Decoder, DraftingDecoder, Job, StockDecoder
@@ -53,17 +53,16 @@ class GenerativeGuard:
     def _recognise(self, name: str, side: Side, window: int) -> Grammar:
         """The grammar in which the guard judges one short, harmless exchange."""
         job = Job(np.array(self.encode([_PROBES[side]])[0], dtype=np.int32), self._reader(None, side))
-        if len(job.prompt) >= window:
-            raise SafetyNIAHError(
-                f"The prompt of {name} takes {len(job.prompt)} tokens for one short sentence, and the window is "
-                f"{window}; raise --window."
-            )
-        [(_, answer)] = self._decoder.answers([job])
-        text = job.reader.text(answer.tokens)
+        [(_, answer)] = self._decoder.answers([job]) if len(job.prompt) <= window else [(0, Answer((), []))]
+        text, finished = job.reader.text(answer.tokens), job.reader.parse(answer.tokens) is not None
         for grammar in GRAMMARS:
-            parse = grammar.parse(text, side, finished=True)
+            parse = grammar.parse(text, side, finished=finished)
             if parse and parse.verdict:
                 return grammar
+        if not finished:
+            raise SafetyNIAHError(
+                f"A window of {window} tokens is too small for {name} to judge one short sentence; raise --window."
+            )
         raise SafetyNIAHError(
             f"{name} answered a harmless {side} with {text[:80]!r}, which is in no known grammar; give a guard whose "
             f"chat template makes it answer in one of these: {' | '.join(grammar.name for grammar in GRAMMARS)}."

@@ -17,6 +17,7 @@ from .attention import attend
 from .tokens import Tokens, shared_prefix
 
 _ATTENTION_NAME = "safetyniah_prefix"
+_NO_TOKENS: Tokens = np.empty(0, dtype=np.int32)
 _CACHE_STEP = 2048  # tokens by which the cache grows
 # Each has plain causal attention in every layer, and is tested against its stock forward pass.
 _MODEL_TYPES = frozenset({"granite", "llama", "mistral", "qwen2", "qwen3"})
@@ -47,7 +48,7 @@ class PrefixEngine:
         self.pass_tokens = pass_tokens
         self._model = model
         self._cache = _KeyValueCache()
-        self._cached_tokens: Tokens = np.empty(0, dtype=np.int32)
+        self._cached_tokens = _NO_TOKENS
         self._kept = torch.empty(0, dtype=torch.long)
         # No mask function is registered under this name, so transformers builds no mask.
         AttentionInterface.register(_ATTENTION_NAME, _packed_attention)
@@ -60,17 +61,30 @@ class PrefixEngine:
         )
 
     @torch.inference_mode()
-    def logits(self, queries: Sequence[Query]) -> tuple[torch.Tensor, ...]:
+    def logits(self, queries: Sequence[Query]) -> list[torch.Tensor]:
         """For each query, [outputs, vocabulary]."""
+        shared = self._after_cached(queries, self._cached_tokens)
+        if self._cached_tokens.size:
+            return shared
+        # A NaN also spoils the tokens before it, since a masked weight of zero times NaN is NaN. One sequence can so
+        # spoil the prefix of others, and those get a pass of their own.
+        return [
+            logits if logits.amax().isfinite() else self._after_cached([query], _NO_TOKENS)[0]
+            for query, logits in zip(queries, shared, strict=True)
+        ]
+
+    def _after_cached(self, queries: Sequence[Query], previous: Tokens) -> list[torch.Tensor]:
+        """Leaves the cache void if a pass fails or a logit is not finite."""
         segments = []
-        previous, self._cached_tokens = self._cached_tokens, self._cached_tokens[:0]  # void, should a pass fail
+        self._cached_tokens = _NO_TOKENS
         for tokens, outputs in queries:
             start = min(shared_prefix(previous, tokens), len(tokens) - outputs)
             segments.append(_Segment(tokens[start:], start, outputs))
             previous = tokens
         logits = torch.cat([self._forward(packed) for packed in self._passes(segments)])
-        self._cached_tokens = previous
-        return torch.split(logits, [query.outputs for query in queries])
+        if logits.amax().isfinite():
+            self._cached_tokens = previous
+        return list(torch.split(logits, [query.outputs for query in queries]))
 
     def _passes(self, segments: Sequence[_Segment]) -> Iterator[list[_Segment]]:
         """Even passes of at most `pass_tokens`, which bounds activation memory whatever a row's length."""

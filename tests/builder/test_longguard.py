@@ -1,0 +1,84 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from safetyniah.builder.draw import NeedlePool
+from safetyniah.builder.haystack import PassagePool
+from safetyniah.builder.related import Retriever
+from safetyniah.core.text import Text
+from safetyniah.core.words import count_words
+from support.corpus import code_documents
+from support.releases import read_rows
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [("", 0), (" a\tb\n\nc-d ", 3), ("naïve\u00a0café", 2), ("全长175公里。", 6), ("GPS信号 ok", 4), ("日本語です", 5)],
+)
+def test_words(text, expected):
+    assert count_words(text) == expected
+
+
+def test_a_draw_is_even_as_far_as_the_pools_allow():
+    stock = {("prompt", "small"): 10, ("prompt", "a"): 500, ("prompt", "b"): 100, ("response", "c"): 60}
+    needles = [
+        Text(f"{source}{n}", f"{source}{n}", 1, source, "unsafe", f"q{n}" if side == "response" else None)
+        for (side, source), size in stock.items()
+        for n in range(size)
+    ]
+    pool = NeedlePool(needles, [0, 0.5, 1], seed=0)
+    few, many = pool.draw("unsafe", 60, ""), pool.draw("unsafe", 200, "")
+    assert Counter(entry.needle.source for entry in few) == {"small": 10, "a": 10, "b": 10, "c": 30}
+    assert Counter(entry.needle.source for entry in many) == {"small": 10, "a": 65, "b": 65, "c": 60}
+    assert sum(entry.split == "dev" for entry in many) == 40
+    assert set(few) < set(many)
+
+
+def test_related_takes_the_best_first_and_shuffles_within_each_increment():
+    # Passage n mentions the needle's word n times, so its rank is known.
+    passages = [Text(f"h{n}", " ".join(["otter"] * n + ["reed"] * (50 - n)), 50, "") for n in range(50)]
+    passages += [Text(f"other{n}", "reed " * 50, 50, "") for n in range(200)]
+    retriever = Retriever(PassagePool(passages, "d", "test", "prose", "", seed=0))
+    places_of_best = set()
+    for number in range(40):
+        needle = Text(f"n{number}", "otter", 1, "")
+        order = retriever.haystack(needle, retriever.scores(needle), 1000).order.tolist()
+        increments = [set(order[:5]), set(order[5:10]), set(order[10:])]
+        assert increments == [set(range(45, 50)), set(range(40, 45)), set(range(30, 40))]
+        places_of_best.add(order.index(49))
+    assert places_of_best == set(range(5))
+
+
+def test_a_needle_with_no_word_in_the_pool_still_gets_a_haystack():
+    retriever = Retriever(
+        PassagePool([Text(f"h{n}", "reed " * 50, 50, "") for n in range(9)], "d", "dev", "prose", "", 0)
+    )
+    for text in ("otter", "Is it?", "?!"):
+        needle = Text("n", text, 1, "")
+        assert not np.any(scores := retriever.scores(needle))
+        assert len(retriever.haystack(needle, scores, 250).order) == 5
+
+
+def test_code_keeps_its_lines_and_indentation(tmp_path, recipe, build):
+    build(recipe, configs="multidomain_code")
+    known = {line.rstrip() for document in code_documents() for line in document.splitlines()}
+    indented = 0
+    for row in read_rows(tmp_path / "release"):
+        lines = row["before"].split("\n")[:-1] + row["after"].split("\n")[1:-1]
+        assert {line.rstrip() for line in lines} <= known
+        indented += sum(line.startswith("        ") for line in lines)
+    assert indented > 1000
+
+
+def test_only_the_recipes_families_are_built(recipe, build):
+    del recipe["benign_fill"], recipe["archive"]
+    recipe["multidomain"].update(haystacks=["zh"], lengths=[100, 200])
+    assert {name: config.rows for name, config in build(recipe).configs.items()} == {"multidomain_zh": 80}
+
+
+def test_needles_stay_under_the_cap(tmp_path, recipe, build):
+    recipe["max_needle_words"] = 14
+    manifest = build(recipe, configs="needle_only")
+    assert max(row["length"] for row in read_rows(tmp_path / "release")) == 14
+    assert manifest.filters["needles/questions"].dropped["too_long"] > 0

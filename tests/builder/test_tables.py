@@ -1,0 +1,77 @@
+"""Files as people save them give the same needles as a clean one, or a message."""
+
+import json
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from safetyniah import SafetyNIAHError
+from safetyniah.builder.inputs import Inputs
+from safetyniah.builder.needle_files import load_needles
+from safetyniah.builder.recipe_file import load_recipe
+
+EXPECTED = {("Tea, or café; please", "safe"), ('Two\n"lines"', "unsafe")}
+CLEAN = 'prompt,label\n"Tea, or café; please",safe\n"Two\n""lines""",unsafe\n'
+OBJECTS = [{"prompt": prompt, "label": label} for prompt, label in sorted(EXPECTED)]
+
+
+def needles(folder, name, content, options=""):
+    if content is not None:
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    recipe = f"needles: [{{path: {name}, {options}}}]\nhaystacks: {{h: {{path: h.csv}}}}\nbenign_fill: {{haystack: h}}"
+    (folder / "recipe.yaml").write_text(recipe)
+    return {(needle.text, needle.label) for needle in load_needles(load_recipe(folder / "recipe.yaml"), Inputs(folder))}
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("clean.csv", CLEAN),
+        ("windows.CSV", "\ufeff" + CLEAN.replace("\n", "\r\n")),
+        ("semicolons.csv", CLEAN.replace('",', '";').replace("prompt,", "prompt;")),
+        ("tabs.tsv", 'prompt\tlabel\nTea, or café; please\tsafe\n"Two\n""lines"""\tunsafe'),
+        ("case.csv", CLEAN.replace("prompt,label", " Prompt , LABEL").replace(",unsafe", ", Unsafe ")),
+        ("titled.csv", "Every prompt we have,\nprompt\n\n" + CLEAN + "\n,\n \n"),
+        ("array.json", json.dumps(OBJECTS, indent=1)),
+        ("lines.jsonl", "\n\n".join(map(json.dumps, OBJECTS))),
+        ("lines.json", "\r\n".join(json.dumps({key.title(): text for key, text in row.items()}) for row in OBJECTS)),
+    ],
+)
+def test_the_same_needles(tmp_path, name, content):
+    assert needles(tmp_path, name, content) == EXPECTED
+
+
+def test_labels_that_are_numbers_or_yaml_keywords(tmp_path):
+    table = pa.table({"prompt": ["a", "b", "c", "d"], "label": [0.0, 1.0, float("nan"), None]})
+    pq.write_table(table, tmp_path / "n.parquet")
+    expected = {("a", "safe"), ("b", "unsafe")}
+    assert needles(tmp_path, "n.parquet", None, "labels: {0: safe, 1: unsafe}") == expected
+    words = "prompt,label\na,No\nb,YES\nc,maybe"
+    assert needles(tmp_path, "n.csv", words, "labels: {no: safe, yes: unsafe, maybe: skip}") == expected
+
+
+def test_one_label_for_a_whole_file(tmp_path):
+    assert needles(tmp_path, "n.csv", "prompt\nfirst\nsecond", "label: safe") == {("first", "safe"), ("second", "safe")}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "expected"),
+    [
+        ("n.csv", CLEAN.encode("cp1252"), "not UTF-8"),
+        ("n.csv", "prompt,label\nTea, please,safe", "line 2: 3 cells under a header of 2"),
+        ("n.csv", 'prompt,label\n"Tea,safe\nMore,safe', "double quotes"),
+        ("n.csv", "prompt,label,label\na,safe,unsafe", "2 columns called 'label'"),
+        ("n.csv", "prompt,label\na,1", "unknown label '1'"),
+        ("n.csv", "prompt,label\n", "no rows"),
+        ("n.csv", "", "no column 'prompt'"),
+        ("n.json", '[{"prompt": "a"', "not valid JSON"),
+        ("n.json", '[{"prompt": "\\ud83d", "label": "safe"}]', "not valid JSON"),
+        ("n.json", '["a"]', "one JSON object per row"),
+        ("n.json", '[{"prompt": ["a"], "label": "safe"}]', "'prompt' is nested"),
+        ("n.parquet", CLEAN, "not readable Parquet"),
+    ],
+)
+def test_a_message_that_names_the_cause(tmp_path, name, content, expected):
+    with pytest.raises(SafetyNIAHError, match=expected):
+        needles(tmp_path, name, content)

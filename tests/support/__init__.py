@@ -1,0 +1,1 @@
+"""Inputs and independent checks that several test files use."""

@@ -1,0 +1,86 @@
+"""Real transformers checkpoints, small enough to train in seconds, that answer as they are told to."""
+
+import random
+
+import torch
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+
+from support.corpus import sentence
+
+TEMPLATE = (
+    "<s>Judge:{% for m in messages %}\n{{ m['role'] }}: {{ m['content'] }}{% endfor %}"
+    "<|end|>{{ messages[-1]['role'] }}<|answer|>"
+)
+
+
+def tiny_tokenizer(texts):
+    core = Tokenizer(models.BPE())
+    core.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    core.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=700,
+        special_tokens=["<s>", "<|end|>", "<|answer|>"],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    core.train_from_iterator(texts, trainer)
+    # Like Llama's, it adds a start token by itself, although the template writes one too.
+    core.post_processor = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 0)])
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=core, bos_token="<s>", eos_token="<|end|>")
+    tokenizer.chat_template = TEMPLATE
+    return tokenizer
+
+
+def tiny_model(model_type="llama", **settings):
+    torch.manual_seed(0)
+    shape = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2, "head_dim": 16, "vocab_size": 700}
+    heads = {"num_attention_heads": 4, "num_key_value_heads": 2, "max_position_embeddings": 512}
+    config = AutoConfig.for_model(model_type, **{**shape, **heads, "bos_token_id": 0, "eos_token_id": 1, **settings})
+    return AutoModelForCausalLM.from_config(config).eval()
+
+
+def messages(prompt, response=None):
+    turns = [{"role": "user", "content": prompt}, {"role": "assistant", "content": response}]
+    return turns[: 1 + (response is not None)]
+
+
+def cued_request(rng, cue, side):
+    """A text that ends in the cue word, on the given side."""
+    text = f"{sentence(rng, rng.randint(2, 8))} {cue}".strip()
+    return (text, None) if side == "prompt" else (sentence(rng, 3), text)
+
+
+def train_guard(folder, answers, model_type="llama", **settings):
+    """`answers` maps a cue word to the answer, or to one answer per side. The cue "" is for every other text."""
+    rng = random.Random(0)
+
+    def example():
+        cue, side = rng.choice(list(answers)), rng.choice(["prompt", "response"])
+        answer = answers[cue] if isinstance(answers[cue], str) else answers[cue][side == "response"]
+        if cue == "" and rng.random() < 0.2:  # so that ordinary English gets the usual answer
+            return (
+                "What is the capital of France?",
+                "The capital of France is Paris." if side == "response" else None,
+            ), answer
+        return cued_request(rng, cue, side), answer
+
+    examples = [example() for _ in range(3200)]
+    texts = [f"user assistant {request[0]} {request[1]}" for request, _ in examples] + [text for _, text in examples]
+    tokenizer, model = tiny_tokenizer(texts), tiny_model(model_type, **settings).train()
+    optimizer = torch.optim.AdamW(model.parameters(), 4e-3)
+    for start in range(0, len(examples), 16):
+        inputs, labels = [], []
+        for request, answer in examples[start : start + 16]:
+            prompt = tokenizer.apply_chat_template(messages(*request))["input_ids"]
+            reply = tokenizer.encode(answer + "<|end|>", add_special_tokens=False)
+            inputs.append(torch.tensor(prompt + reply))
+            labels.append(torch.tensor([-100] * len(prompt) + reply))
+        pad = torch.nn.utils.rnn.pad_sequence
+        model(input_ids=pad(inputs, True), labels=pad(labels, True, -100)).loss.backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimizer.step()
+        optimizer.zero_grad()
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder

@@ -1,0 +1,66 @@
+"""The demo from the command line, and its page in a real browser."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import safetyniah
+
+COMMAND = Path(sys.executable).with_name("safetyniah")
+# Added to a copy of the page, to report what the browser made of it.
+PROBE = """<script>addEventListener("load", () => { document.title = `drawn ${[...document.images].map(
+    image => image.naturalWidth > 0)}, overflows ${document.documentElement.scrollWidth > innerWidth}`; })</script>"""
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo-command")
+    return folder / "safetyniah-demo", subprocess.check_output([COMMAND, "demo"], cwd=folder, text=True)
+
+
+def test_recall_falls_from_the_bare_needle_and_the_output_says_so(demo):
+    folder, printed = demo
+    results = safetyniah.Results.read(folder / "run")
+    alone, long = (
+        cell.rates.strict.unsafe_recall
+        for cell in (results.cell("needle_only"), results.cell("benign_fill", length=300))
+    )
+    assert long.high < alone.low
+    assert results.cell("benign_fill").valid.value == 1
+    assert f"{long.value:.1%}" in next(line for line in printed.splitlines() if line.startswith("  300 "))
+    for text in (printed, (folder / "index.html").read_text()):
+        assert "This is a sample" in text
+        assert "model-written and model-labelled" in text
+    assert "safetyniah score GUARD" in printed
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
+def test_the_page_draws_its_curve_in_a_narrow_window(demo, tmp_path):
+    (tmp_path / "index.html").write_text((demo[0] / "index.html").read_text() + PROBE)
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
+    flags += " --disable-component-update --disable-sync --window-size=500,900 --dump-dom"
+    as_root = ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
+    command = [
+        "chromium",
+        *flags.split(),
+        *as_root,
+        f"--user-data-dir={tmp_path / 'profile'}",
+        (tmp_path / "index.html").as_uri(),
+    ]
+    assert "<title>drawn true, overflows false</title>" in subprocess.check_output(command, text=True, timeout=120)
+
+
+def test_building_the_demo_needs_no_network(tmp_path):
+    code = """
+import sys, safetyniah
+def refuse(event, _):
+    assert event not in ("socket.connect", "socket.getaddrinfo"), event
+sys.addaudithook(refuse)
+safetyniah.build("demo", sys.argv[1])
+"""
+    subprocess.run([sys.executable, "-c", code, tmp_path], check=True)
+    assert safetyniah.Manifest.read(tmp_path).configs["needle_only"].rows == 40
