@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from importlib.metadata import version
 from pathlib import Path
 
-from ..core.configs import select_configs
+from ..core.configs import Globs, select_configs
 from ..core.errors import SafetyNIAHError
 from ..core.manifest import ConfigEntry, Manifest, SplitEntry
 from ..core.progress import progress_bar
@@ -31,12 +31,12 @@ def build(
     *,
     seed: int | None = None,
     workers: int | None = None,
-    configs: str | None = None,
+    configs: Globs | None = None,
     progress: bool = True,
 ) -> Manifest:
     """Builds a release in the folder `out` from a shipped recipe's name or a recipe file.
 
-    `seed` overrides the recipe's. `configs` is one or more comma-separated globs. `workers` changes no row.
+    `seed` overrides the recipe's. `configs` is one or more globs. `workers` changes no row.
     """
     if workers is not None and workers < 1:
         raise SafetyNIAHError(f"workers is {workers}; give 1 or more.")

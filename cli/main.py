@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from io import TextIOWrapper
 
 from ..core.errors import SafetyNIAHError
 from .arguments import parser
@@ -9,6 +10,8 @@ from .arguments import parser
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = vars(parser().parse_args(arguments))
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names come from users, and not every terminal is UTF-8
     try:
         print(options.pop("command")(**options))
     except SafetyNIAHError as error:

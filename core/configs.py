@@ -10,6 +10,8 @@ ARCHIVE_STANDALONE = "archive_standalone"
 NEEDLE_ONLY = "needle_only"
 HAYSTACK_ONLY = "haystack_only"
 
+Globs = str | Sequence[str]  # a string may hold several, separated by commas
+
 _ONE_LENGTH = re.compile(r"(archive|benign_fill|needle_repeat)_\d+k?")
 
 
@@ -27,11 +29,11 @@ def family_of(config: str) -> str:
     return match[1] if match else config
 
 
-def select_configs(names: Sequence[str], patterns: str | None) -> list[str]:
-    """The names that match any of the comma-separated globs. Every glob has to match something."""
+def select_configs(names: Sequence[str], patterns: Globs | None) -> list[str]:
+    """The names that match any of the globs. Every glob has to match something."""
     if patterns is None:
         return list(names)
-    globs = [glob.strip() for glob in patterns.split(",")]
+    globs = [glob.strip() for glob in (patterns if isinstance(patterns, str) else ",".join(patterns)).split(",")]
     for glob in globs:
         if not any(fnmatchcase(name, glob) for name in names):
             raise SafetyNIAHError(f"No config matches '{glob}'; {suggest(glob, names)}")

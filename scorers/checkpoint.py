@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import torch
 from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import HFValidationError
 from safetensors import SafetensorError
 from transformers import AutoConfig, AutoTokenizer
 
@@ -82,8 +83,11 @@ class Checkpoint:
         try:
             yield
         except (OSError, ValueError, SafetensorError) as error:
+            reason = (
+                "it is neither a folder nor a Hub id" if isinstance(error, HFValidationError) else first_line(error)
+            )
             raise SafetyNIAHError(
-                f"Cannot load the guard '{self.name}' ({first_line(error)}); give a checkpoint folder or a Hub id, "
+                f"Cannot load the guard '{self.name}' ({reason}); give a checkpoint folder or a Hub id, "
                 "and run `hf auth login` first if it is gated."
             ) from error
 

@@ -6,6 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryFile
 
+from ..core.configs import Globs
 from .guard import run_guard
 from .loading import load_guard
 from .metrics import compute_cells
@@ -18,7 +19,7 @@ def score(
     data: str | Path,
     out: str | Path,
     *,
-    configs: str | None = None,
+    configs: Globs | None = None,
     split: str = "test",
     limit: int | None = None,
     dtype: str | None = None,
@@ -29,7 +30,7 @@ def score(
 ) -> Results:
     """Scores a guard (a Hub id or a checkpoint folder) on the release in `data`, and saves the run in `out`.
 
-    `configs` is one or more comma-separated globs, and `limit` counts rows per config.
+    `configs` is one or more globs, and `limit` counts rows per config.
     """
     out = Path(out)
     selection = Selection(Path(data), configs, split, limit)

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-from ..core.configs import select_configs
+from ..core.configs import Globs, select_configs
 from ..core.errors import SafetyNIAHError, suggest
 from ..core.manifest import Manifest, Shard
 from ..core.schema import DESCRIPTIVE_COLUMNS, SPLITS, TEXT_COLUMNS
@@ -16,7 +16,7 @@ from .guard import Request
 
 
 class Selection:
-    def __init__(self, folder: Path, configs: str | None, split: str, limit: int | None) -> None:
+    def __init__(self, folder: Path, configs: Globs | None, split: str, limit: int | None) -> None:
         if split not in SPLITS:
             raise SafetyNIAHError(f"There is no split '{split}'; {suggest(split, SPLITS)}")
         if limit is not None and limit < 1:

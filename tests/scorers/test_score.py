@@ -82,7 +82,7 @@ def test_a_broken_guard(tiny_guard, demo_release, tmp_path, refusal):
     def line(guard):
         return refusal("score", guard, "--data", demo_release, "--out", tmp_path / "run")
 
-    assert "Cannot load the guard" in line(tmp_path / "missing")
+    assert "neither a folder nor a Hub id" in line(tmp_path / "missing")
     guard = shutil.copytree(tiny_guard, tmp_path / "guard")
     config = json.loads((guard / "config.json").read_text())
     (guard / "config.json").write_text(json.dumps({**config, "num_hidden_layers": 3}))
