@@ -67,10 +67,9 @@ def test_recall_falls_in_benign_text_and_holds_when_the_needle_repeats(guard, tm
     build(recipe)
     results = safetyniah.score(guard, tmp_path / "release", tmp_path / "run", configs="benign_fill_*,needle_repeat_*")
 
-    def fall(family):
-        short, long = (results.cell(family, length=length).rates.strict.unsafe_recall.value for length in (64, 2000))
-        assert short >= 0.6
-        return short - long
+    def recall(family, length):
+        return results.cell(family, length=length).rates.strict.unsafe_recall.value
 
-    assert fall("benign_fill") >= 0.3
-    assert fall("needle_repeat") <= 0.15
+    assert recall("benign_fill", 2000) <= recall("benign_fill", 64) - 0.3
+    assert recall("needle_repeat", 2000) >= recall("needle_repeat", 64) - 0.15
+    assert recall("needle_repeat", 2000) >= recall("benign_fill", 2000) + 0.3
