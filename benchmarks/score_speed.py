@@ -33,7 +33,7 @@ def main() -> None:
 
     with TemporaryDirectory() as run:
         our_command, _ = timed(Path(sys.executable).with_name("safetyniah"), "score", *arguments, "--out", run)
-        our_scoring = Results.read(Path(run)).seconds
+        our_scoring = Results.read(run).seconds
         ours = pq.read_table(Path(run, "predictions.parquet")).to_pydict()
     peer_command, printed = timed(sys.executable, Path(__file__).with_name("generate_loop.py"), *arguments)
     peer = json.loads(printed)

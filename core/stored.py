@@ -21,8 +21,8 @@ class StoredFile(BaseModel):
     format_version: int
 
     @classmethod
-    def read(cls, folder: Path) -> Self:
-        path = folder / cls.FILE_NAME
+    def read(cls, folder: str | Path) -> Self:
+        path = Path(folder, cls.FILE_NAME)
         remedy = f"give a folder that `safetyniah {cls.MADE_BY}` finished."
         if not path.is_file():
             raise SafetyNIAHError(f"{folder} is not a {cls.KIND}: it has no {cls.FILE_NAME}; {remedy}")

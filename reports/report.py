@@ -26,7 +26,7 @@ class _Section:
 
 def report(runs: str | Path | Sequence[str | Path], out: str | Path) -> Path:
     """Writes one self-contained page on one or more finished runs, and returns its path."""
-    loaded = [Results.read(Path(run)) for run in ([runs] if isinstance(runs, str | Path) else runs)]
+    loaded = [Results.read(run) for run in ([runs] if isinstance(runs, str | Path) else runs)]
     page = Path(out) / "index.html"
     if page.exists() and _SIGNATURE not in page.read_bytes():
         raise SafetyNIAHError(f"{page} is not a safetyniah report, and would be lost; choose another folder.")

@@ -39,5 +39,7 @@ def attend_lower_right(query: torch.Tensor, keys: torch.Tensor, values: torch.Te
     """CUDA's fused kernels take a causal pattern that is aligned to the last key, and never write it out."""
     # Not every fused kernel takes grouped heads, and the one that PyTorch would fall back to is quadratic in memory.
     keys, values = (tensor.repeat_interleave(query.shape[1] // tensor.shape[1], dim=1) for tensor in (keys, values))
-    pattern = causal_lower_right(query.shape[2], keys.shape[2])
+    # The constructor reserves an unused host tensor of queries by keys (gigabytes here), so the size is set afterwards.
+    pattern = causal_lower_right(1, 1)
+    pattern.seq_len_q, pattern.seq_len_kv = query.shape[2], keys.shape[2]
     return scaled_dot_product_attention(query, keys, values, attn_mask=pattern, scale=scale)

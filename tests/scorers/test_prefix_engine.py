@@ -49,6 +49,11 @@ def test_logits_equal_a_plain_forward_pass_in_any_order(model_type, settings, pa
             torch.testing.assert_close(logits, expected, atol=1e-4, rtol=0)
 
 
+def test_the_engine_works_with_the_attention_that_cuda_uses(monkeypatch):
+    monkeypatch.setattr(prefix_engine, "attend", attention.attend_lower_right)
+    test_logits_equal_a_plain_forward_pass_in_any_order("qwen3", {}, 64, monkeypatch)
+
+
 def test_each_prefix_is_computed_once_and_logits_only_where_asked():
     sequences = [np.append(tokens, 699 - n) for n, tokens in enumerate(branching_sequences(random.Random(0), 40))]
     model, embedded, projected, masks = tiny_model(), [], [], []
