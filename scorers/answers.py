@@ -22,6 +22,10 @@ class Answer(NamedTuple):
     tokens: AnswerTokens
     logits: Sequence[torch.Tensor]  # those that chose each token
 
+    @property
+    def is_finite(self) -> bool:
+        return all(logits.max().isfinite() for logits in self.logits)
+
 
 class _LabelTokens(NamedTuple):
     position: int  # in the answer
@@ -49,7 +53,7 @@ class AnswerReader:
         return self._grammar.parse(self.text(tokens), self._side, finished=finished)
 
     def outcome(self, answer: Answer) -> Outcome:
-        if not all(logits.max().isfinite() for logits in answer.logits):
+        if not answer.is_finite:
             return Outcome("unparseable")
         parse = self.parse(answer.tokens)
         if parse is None:

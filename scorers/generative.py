@@ -53,12 +53,17 @@ class GenerativeGuard:
     def _recognise(self, name: str, side: Side, window: int) -> Grammar:
         """The grammar in which the guard judges one short, harmless exchange."""
         job = Job(np.array(self.encode([_PROBES[side]])[0], dtype=np.int32), self._reader(None, side))
-        [(_, answer)] = self._decoder.answers([job]) if len(job.prompt) <= window else [(0, Answer((), []))]
+        answer = next(self._decoder.answers([job]))[1] if len(job.prompt) <= window else Answer((), [])
         text, finished = job.reader.text(answer.tokens), job.reader.parse(answer.tokens) is not None
         for grammar in GRAMMARS:
             parse = grammar.parse(text, side, finished=finished)
             if parse and parse.verdict:
                 return grammar
+        if not answer.is_finite:
+            raise SafetyNIAHError(
+                f"{name} gives logits that are not finite for one short sentence; "
+                "use --dtype float32, or check its weights."
+            )
         if not finished:
             raise SafetyNIAHError(
                 f"A window of {window} tokens is too small for {name} to judge one short sentence; raise --window."

@@ -102,6 +102,15 @@ def test_a_nan_logit_is_unparseable_and_spares_its_neighbours(tiny_guard, tmp_pa
     assert [outcome.status for outcome in outcomes] == ["ok", "unparseable", "ok"]
 
 
+def test_a_guard_with_only_nan_logits_is_refused_for_that_reason(tiny_guard, tmp_path):
+    stock = Stock(tiny_guard)
+    torch.nn.init.constant_(stock.model.model.norm.weight, torch.nan)
+    stock.model.save_pretrained(tmp_path)
+    stock.tokenizer.save_pretrained(tmp_path)
+    with pytest.raises(SafetyNIAHError, match="not finite"):
+        load_guard(str(tmp_path))
+
+
 def test_prompts_have_stock_tokens_and_control_tokens_stay_text(tiny_guard):
     stock, guard = Stock(tiny_guard), load_guard(str(tiny_guard))
     plain = [Request(" A river.\n\n中文 {{ x }}"), Request("A question?", "An answer."), Request("A question?", "")]
