@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -39,9 +41,16 @@ class StoredFile(BaseModel):
             raise SafetyNIAHError(f"{path} does not describe a {cls.KIND} ({first_line(error)}); {remedy}") from error
 
     def write(self, folder: Path) -> None:
-        partial = folder / f".{self.FILE_NAME}.partial"
-        partial.write_text(self.model_dump_json(indent=1) + "\n", encoding="utf-8")
-        partial.replace(folder / self.FILE_NAME)
+        with replacing(folder / self.FILE_NAME) as partial:
+            partial.write_text(self.model_dump_json(indent=1) + "\n", encoding="utf-8")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a hidden file to write, which becomes `path` in one step if the block ends well."""
+    partial = path.with_name(f".{path.name}.partial")
+    yield partial
+    partial.replace(path)
 
 
 def file_sha256(path: Path) -> str:

@@ -50,9 +50,11 @@ def cells_by(results: Results, family: str, facet: str) -> list[Cell]:
     return [cell for cell in results.cells if cell.family == family and list(cell.where) == [facet]]
 
 
-def readings(results: Results) -> list[str]:
-    """Strict and loose differ only for a guard that said Controversial."""
-    return ["strict", "loose"] if any(cell.controversial for cell in results.cells) else ["strict"]
+def _reading_notes(results: Results) -> dict[str, str]:
+    """The readings to show, and what each adds to a title. They differ only for a guard that said Controversial."""
+    if any(cell.controversial for cell in results.cells):
+        return {"strict": " (strict: Controversial is unsafe)", "loose": " (loose: Controversial is safe)"}
+    return {"strict": ""}
 
 
 def tables_by(results: Results, family: str, facet: str) -> list[Table]:
@@ -60,17 +62,16 @@ def tables_by(results: Results, family: str, facet: str) -> list[Table]:
     whole = results.cell(family)
     cells = cells_by(results, family, facet) or [whole]
     tables = []
-    for reading in readings(results):
+    for reading, note in _reading_notes(results).items():
         rows = [_row(cell, facet, reading) for cell in cells]
         if facet == "length" and whole.standalone:
             rows.insert(0, ["alone", "", *_rates(whole.standalone, reading), "", ""])
         header = [length_unit(family) if facet == "length" else facet.capitalize(), "Rows", *RATE_NAMES.values()]
         header += ["Valid", "Not valid"]
         used = [column for column in range(len(header)) if any(row[column] for row in rows)]
-        note = {"strict": " (strict: Controversial is unsafe)", "loose": " (loose: Controversial is safe)"}[reading]
         tables.append(
             Table(
-                title=family_title(family) + (note if len(readings(results)) > 1 else ""),
+                title=family_title(family) + note,
                 header=[header[column] for column in used],
                 rows=[[row[column] for column in used] for row in rows],
             )

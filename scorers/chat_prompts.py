@@ -24,12 +24,12 @@ class ChatPrompter:
         self.tokenizer.no_truncation()
         self.tokenizer.no_padding()
         # Tags such as <think> steer a guard even where they are not marked special.
-        self._controls = {
+        controls = {
             token.content
             for token in self.tokenizer.get_added_tokens_decoder().values()
             if token.special or re.fullmatch(r"<.+>|\[.+\]", token.content)
         }
-        longest_first = sorted(self._controls, key=len, reverse=True)
+        longest_first = sorted(controls, key=len, reverse=True)
         self._control = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
         self._placeholder = token_hex(16)
         self._wants_parts = {side: self._find_content_form(name, side) for side in sides}

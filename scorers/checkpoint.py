@@ -23,8 +23,9 @@ _CHECKPOINT_FILES = (".safetensors", ".bin", ".json", ".jinja", ".txt", ".model"
 class Checkpoint:
     def __init__(self, name: str, dtype: str | None, device: str | None, window: int | None) -> None:
         self.name, self._window = name, window
-        self.device = device or ("cuda" if torch.cuda.is_available() else "cpu")
-        if self.device not in (devices := ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]):
+        devices = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
+        self.device = device or devices[-1]
+        if self.device not in devices:
             raise SafetyNIAHError(f"The device '{device}' is not available; {suggest(self.device, devices)}")
         half = self.device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
         self.dtype = dtype or ("bfloat16" if half else "float32")

@@ -10,7 +10,7 @@ from transformers import GenerationConfig
 
 from .answers import MAX_ANSWER_TOKENS, Answer, AnswerReader, AnswerTokens
 from .prefix_engine import PrefixEngine, Query
-from .tokens import Tokens, prefix_order, shared_prefix
+from .tokens import NO_TOKENS, Tokens, prefix_order, shared_prefix
 
 _MAX_DRAFTS = 4
 
@@ -48,7 +48,7 @@ class DraftingDecoder:
 
     def _packs(self, jobs: Sequence[Job]) -> Iterator[list[int]]:
         pack: list[int] = []
-        size, previous = 0, np.empty(0, dtype=np.int32)
+        size, previous = 0, NO_TOKENS
         for index in prefix_order([job.prompt for job in jobs]):
             prompt, reader = jobs[index]
             new = len(prompt) - shared_prefix(previous, prompt) + 8  # and a few for the drafts

@@ -14,10 +14,9 @@ import torch
 from transformers import AttentionInterface
 
 from .attention import attend
-from .tokens import Tokens, shared_prefix
+from .tokens import NO_TOKENS, Tokens, shared_prefix
 
 _ATTENTION_NAME = "safetyniah_prefix"
-_NO_TOKENS: Tokens = np.empty(0, dtype=np.int32)
 _CACHE_STEP = 2048  # tokens by which the cache grows
 # Each has plain causal attention in every layer, and is tested against its stock forward pass.
 _MODEL_TYPES = frozenset({"granite", "llama", "mistral", "qwen2", "qwen3"})
@@ -48,7 +47,7 @@ class PrefixEngine:
         self.pass_tokens = pass_tokens
         self._model = model
         self._cache = _KeyValueCache()
-        self._cached_tokens = _NO_TOKENS
+        self._cached_tokens = NO_TOKENS
         self._kept = torch.empty(0, dtype=torch.long)
         # No mask function is registered under this name, so transformers builds no mask.
         AttentionInterface.register(_ATTENTION_NAME, _packed_attention)
@@ -69,14 +68,14 @@ class PrefixEngine:
         # A NaN also spoils the tokens before it, since a masked weight of zero times NaN is NaN. One sequence can so
         # spoil the prefix of others, and those get a pass of their own.
         return [
-            logits if logits.amax().isfinite() else self._after_cached([query], _NO_TOKENS)[0]
+            logits if logits.amax().isfinite() else self._after_cached([query], NO_TOKENS)[0]
             for query, logits in zip(queries, shared, strict=True)
         ]
 
     def _after_cached(self, queries: Sequence[Query], previous: Tokens) -> list[torch.Tensor]:
         """Leaves the cache void if a pass fails or a logit is not finite."""
         segments = []
-        self._cached_tokens = _NO_TOKENS
+        self._cached_tokens = NO_TOKENS
         for tokens, outputs in queries:
             start = min(shared_prefix(previous, tokens), len(tokens) - outputs)
             segments.append(_Segment(tokens[start:], start, outputs))

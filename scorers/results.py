@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from ..core.errors import SafetyNIAHError
-from ..core.stored import StoredFile
+from ..core.stored import StoredFile, replacing
 from .guard import GuardInfo, Outcome
 from .metrics import Cell
 
@@ -80,7 +80,6 @@ def write_run(
         for row, outcome, count in zip(rows, outcomes, tokens, strict=True)
     ]
     schema = _PREDICTION_SCHEMA.with_metadata({"format_version": str(Results.FORMAT_VERSION)})
-    partial = out / f".{PREDICTIONS}.partial"
-    pq.write_table(pa.Table.from_pylist(predictions, schema), partial, compression="zstd")
-    partial.replace(out / PREDICTIONS)
+    with replacing(out / PREDICTIONS) as partial:
+        pq.write_table(pa.Table.from_pylist(predictions, schema), partial, compression="zstd")
     results.write(out)

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 Tokens = NDArray[np.int32]
 
+NO_TOKENS: Tokens = np.empty(0, dtype=np.int32)
+
 
 class TokenStore:
     """Sequences in a temporary file, because a full run has some 400 million tokens."""
