@@ -35,8 +35,8 @@ def survivors(conversations: list[Any], needles: list[Text], guard: str | None) 
         inputs = Inputs(folder)
         if guard:
             (folder / "recipe.yaml").write_text(recipe.model_dump_json())
-            inputs.screener = screen(guard, folder / "recipe.yaml", folder / "screening.json", progress=False).dropped
-        return sum(len(pool.texts) for pool in load_pools(recipe, "chat", inputs, Quotations(needles)).values())
+            inputs.screener = screen(guard, folder / "recipe.yaml", folder / "screening.json", progress=False)
+        return sum(len(pool.words) for pool in load_pools(recipe, "chat", inputs, Quotations(needles)).values())
 
 
 def main() -> None:

@@ -50,7 +50,7 @@ def choose_prompts(recipe: Recipe, section: Archive, inputs: Inputs, counter: To
 
 def clean_prompts(recipe: Recipe, section: Archive, inputs: Inputs, counter: TokenCounter) -> list[Text]:
     source = section.resolve(inputs.folder)
-    entries = inputs.read(source, source.name)
+    entries = list(inputs.read(source, source.name))
     lengths = counter.count([entry.prompt for entry in entries]).tolist()
     texts = [
         Text(
@@ -75,7 +75,7 @@ def clean_prompts(recipe: Recipe, section: Archive, inputs: Inputs, counter: Tok
         screening=inputs.screening("archive/safe"),
         exclude=recipe.exclude,
     )
-    return inputs.clean(texts, rules, lambda text: f"archive/{text.label or 'unlabelled'}")
+    return list(inputs.clean([texts], rules, lambda text: f"archive/{text.label or 'unlabelled'}"))
 
 
 def _category(own: Sequence[str], wanted: Sequence[str]) -> str:

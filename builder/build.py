@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from importlib.metadata import version
 from pathlib import Path
 
-from ..core.configs import Globs, select_configs, split_names
+from ..core.configs import Globs, length_of, select_configs, split_names
 from ..core.errors import SafetyNIAHError
 from ..core.manifest import ConfigEntry, Manifest, combined_hash
 from ..core.progress import progress_bar
@@ -17,7 +17,6 @@ from .plan import config_names, plan_release
 from .recipe_file import leave_out, open_recipe
 from .release_folder import check_destination, staging
 from .rows import ConfigRows
-from .screening import no_screening
 from .shards import write_split
 from .sheets import write_credits, write_pair_sheet
 
@@ -48,7 +47,7 @@ def build(
         settings = settings.model_copy(update={"seed": int(seed)})
     names = select_configs(config_names(settings), released if configs is None else configs)
     check_destination(out, None if names == config_names(settings) else names)
-    inputs = Inputs(recipe_folder, settings.screening.dropped if settings.screening else no_screening, progress)
+    inputs = Inputs(recipe_folder, settings.screening, progress, unread=set(settings.exclude))
     plan = plan_release(settings, inputs, names)
 
     with staging(out) as folder:
@@ -82,8 +81,8 @@ def _write_configs(
     """Threads suffice: hashing and compressing, which are most of the work, release the interpreter lock."""
     with ThreadPoolExecutor(workers) as pool:
         jobs = {
-            name: {split: pool.submit(write_split, rows, folder, name, split) for split, rows in splits.items()}
-            for name, splits in configs.items()
+            name: {split: pool.submit(write_split, rows, folder, name, split) for split, rows in configs[name].items()}
+            for name in sorted(configs, key=lambda name: -(length_of(name) or 0))  # so that the workers end together
         }
         every_job = [job for splits in jobs.values() for job in splits.values()]
         try:
@@ -94,8 +93,8 @@ def _write_configs(
         finally:
             pool.shutdown(cancel_futures=True)  # after a failure or Ctrl-C, start nothing more
     entries = {}
-    for name, splits in jobs.items():
-        written = {split: job.result() for split, job in splits.items()}
+    for name in configs:
+        written = {split: job.result() for split, job in jobs[name].items()}
         shards = [folder / shard.path for split in written.values() for shard in split.shards]
         entries[name] = ConfigEntry(content_hash=combined_hash(written), splits=written, **terms_in(shards))
     return entries

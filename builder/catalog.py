@@ -52,6 +52,7 @@ class Source(Section):
     documents: int | None = None  # how many to sample, where `files` is a pattern for many Parquet shards
     path: Path | None = None  # a local file or folder, which is read instead
     glob: str = "*"  # which files of that folder
+    encoding: str | None = None  # of local text files, where it is not UTF-8
 
     license: str = UNKNOWN_LICENSE
     credit: str | None = None

@@ -2,21 +2,21 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from ..core.errors import SafetyNIAHError
+from ..core.limits import MAX_LABELLED_ROWS, too_large
 from ..core.schema import Label
 from ..core.text_files import read_text
 from .catalog import STEP, VARIANT, Source
-from .labels import LabelReader
-from .tables import Record, cell_text, is_table, read_table
+from .labels import LabelReader, as_flag
+from .tables import Record, Wanted, cell_text, is_table, read_table
 
 MAX_MODERATION_SCORE = 0.05  # far below where a moderator flags: filler is plentiful
-
-_FLAGS = {"true": True, "1": True, "false": False, "0": False}
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,24 +35,34 @@ class Entry:
     selected: bool  # and not dropped by its `skip`
 
 
-def read_entries(source: Source, paths: Sequence[Path]) -> list[Entry]:
+def read_entries(source: Source, paths: Sequence[Path]) -> Iterator[Entry]:
+    records: Iterable[tuple[Path, Record]] = _records(source, paths)
+    if source.role != "haystack":  # a corpus passes through, and anything else is kept
+        records = list(islice(records, MAX_LABELLED_ROWS + 1))
+        if len(records) > MAX_LABELLED_ROWS:
+            raise too_large(f"The source '{source.name}'", MAX_LABELLED_ROWS, "rows", "give a sample of it.")
+    read_label = LabelReader(source)
+    labels: Counter[Label | None] = Counter()
+    for path, record in records:
+        for each in source.each or [""]:
+            yield (entry := _Row(path, record, each).entry(source, read_label))
+            labels[entry.label] += entry.kept
+    if not source.path:
+        _check_counts(source, labels)
+
+
+def _records(source: Source, paths: Sequence[Path]) -> Iterator[tuple[Path, Record]]:
     required, optional = ({name.split(STEP)[0]: 0 for name in names} for names in source.needed_columns())
-    entries = []
+    wanted = Wanted(required, [name for name in optional if name not in required], source.grouped_by)
     for path in paths:
         if source.columns.text and not is_table(path):
-            records = [{source.columns.text: read_text(path)}]
+            yield path, {source.columns.text: read_text(path, source.encoding)}
         else:
-            records = read_table(path, required, [name for name in optional if name not in required], source.grouped_by)
-        read_label = LabelReader(path, source)
-        entries += [
-            _Row(path, record, each).entry(source, read_label) for record in records for each in source.each or [""]
-        ]
-    return entries
+            yield from ((path, record) for record in read_table(path, wanted, source.encoding))
 
 
-def check_counts(source: Source, entries: Sequence[Entry]) -> None:
+def _check_counts(source: Source, labels: Counter[Label | None]) -> None:
     """A pinned file cannot change, so a difference means that the record reads it wrongly."""
-    labels = Counter(entry.label for entry in entries if entry.kept)
     found = {"rows": labels.total(), "safe": labels["safe"], "unsafe": labels["unsafe"]}
     for name, count in found.items():
         if (expected := getattr(source.expected, name)) not in (None, count):
@@ -76,12 +86,12 @@ class _Row:
             prompt=self._text(columns.prompt),
             response=self._text(columns.response) if self._has(columns.response) else None,
             document=self._value(columns.text),
-            label=source.label or read_label([self._text(column) for column in columns.label]),
+            label=source.label or read_label(self.path, [self._text(column) for column in columns.label]),
             categories=self._categories(source),
             group="".join(map(self._text, columns.group)),
             origin=" ".join(cell_text(leaf) for column in columns.origin for leaf in _leaves(self._value(column))),
             adversarial=self._flag(columns.adversarial),
-            flagged=any(_is_raised(leaf) for column in columns.moderation for leaf in _leaves(self._value(column))),
+            flagged=any(self._is_raised(own, leaf) for own in columns.moderation for leaf in _leaves(self._value(own))),
             minors=self._matches(source.minors),
             kept=kept,
             selected=kept and not self._matches(source.skip),
@@ -104,11 +114,22 @@ class _Row:
     def _flag(self, column: str | None) -> bool:
         if column is None:
             return False
-        if (flag := _FLAGS.get(self._text(column).casefold())) is None:
+        if (flag := as_flag(self._text(column))) is None:
             raise SafetyNIAHError(
                 f"{self.path} has {self._text(column)[:60]!r} in the column '{column}'; use true or false."
             )
         return flag
+
+    def _is_raised(self, column: str, value: Any) -> bool:
+        """A flag or a moderator's score, also where a CSV file spells it out."""
+        if (flag := as_flag(text := cell_text(value) or "0")) is not None:
+            return flag
+        try:
+            return float(text.replace(",", ".")) >= MAX_MODERATION_SCORE
+        except ValueError:
+            raise SafetyNIAHError(
+                f"{self.path} has {text[:60]!r} in the column '{column}'; use true, false or a score."
+            ) from None
 
     def _is_among(self, column: str, allowed: Sequence[str]) -> bool:
         values = {cell_text(leaf).casefold() for leaf in _leaves(self._value(column))}
@@ -122,7 +143,7 @@ class _Row:
         names = source.columns.category
         flags = {name: self._value(name) for name in names} if len(names) != 1 else self._value(names[0])
         if isinstance(flags, dict):
-            return sorted(name for name, flag in flags.items() if _is_raised(flag))
+            return sorted(name for name, flag in flags.items() if self._is_raised(name, flag))
         text = self._text(names[0])
         return [
             name for name in (text.split(source.category_separator) if source.category_separator else [text]) if name
@@ -146,9 +167,3 @@ def _leaves(value: Any) -> Iterator[Any]:
             yield from _leaves(item)
     elif value is not None:
         yield value
-
-
-def _is_raised(value: Any) -> bool:
-    if isinstance(value, float):
-        return value >= MAX_MODERATION_SCORE
-    return _FLAGS.get(cell_text(value).casefold(), False)

@@ -1,7 +1,7 @@
 """Reading a recipe's sources, and keeping the account of them that the manifest gives."""
 
 import hashlib
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -13,22 +13,23 @@ from ..core.text import Text
 from ..filters.copies import fold
 from ..filters.rule import Rule, apply_rules
 from .catalog import Source, catalog
-from .entries import Entry, check_counts, read_entries
+from .entries import Entry, read_entries
 from .fetch import fetch, local_files
 from .recipe_inputs import Input
-from .screening import Screener, no_screening
+from .screening import Screener
 from .upstream import check_access, still_to_fetch
 
 
 @dataclass
 class Inputs:
     folder: Path  # of the recipe file
-    screener: Screener = no_screening
+    screener: Screener | None = None
     progress: bool = False
     sources: list[SourceEntry] = field(default_factory=list)
     filters: dict[str, FilterCounts] = field(default_factory=dict)
     credits: dict[str, dict[str, str]] = field(default_factory=dict)  # by haystack, each document's origin
-    ids_read: set[str] = field(default_factory=set)
+    unread: set[str] = field(default_factory=set)  # ids under `exclude` that no text has had so far
+    _screened: dict[str, list[str]] = field(default_factory=dict)
 
     def check_access(self, wanted: Iterable[Input], others: Iterable[tuple[str, RemoteFile]]) -> None:
         sources = [entry.resolve(self.folder) for entry in wanted]
@@ -39,11 +40,11 @@ class Inputs:
         first_files = {source.name: files[0] for source in sources if (files := still_to_fetch(source))}
         check_access([*first_files.items(), *others])
 
-    def read(self, source: Source, name: str) -> list[Entry]:
+    def read(self, source: Source, name: str) -> Iterator[Entry]:
         paths, entries = self._load(source)
         if other := _held_out(source):
             prompts = {fold(entry.prompt) for entry in self._load(other)[1]}
-            entries = [replace(entry, selected=False) if fold(entry.prompt) in prompts else entry for entry in entries]
+            entries = (replace(entry, selected=False) if fold(entry.prompt) in prompts else entry for entry in entries)
         hashes = sorted(map(file_sha256, paths))
         self.sources.append(
             SourceEntry(
@@ -61,33 +62,44 @@ class Inputs:
         return entries
 
     def screening(self, pool: str) -> Rule:
+        if (screener := self.screener) is None:
+            return Rule("screened_out", list)
+        seen = self._screened[pool] = []
+
         def survivors(texts: list[Text]) -> list[Text]:
-            dropped = self.screener(pool, [text for text in texts if text.label == "safe"])
+            benign = [text for text in texts if text.label == "safe"]
+            seen.extend(text.id for text in benign)
+            dropped = screener.dropped(pool, benign)
             return [text for text in texts if text.id not in dropped]
 
         return Rule("screened_out", survivors)
 
-    def clean(self, texts: list[Text], rules: Sequence[Rule], pool_of: Callable[[Text], str]) -> list[Text]:
-        self.ids_read.update(name for text in texts for name in (text.id, text.group))
-        kept, counts = apply_rules(texts, rules, pool_of)
-        self.filters.update(counts)
-        return kept
+    def clean(
+        self, batches: Iterable[list[Text]], rules: Sequence[Rule], pool_of: Callable[[Text], str]
+    ) -> Iterator[Text]:
+        """The survivors, each batch's in id order. A rule sees one batch at a time."""
+        for texts in batches:
+            if self.unread:
+                self.unread.difference_update(name for text in texts for name in (text.id, text.group))
+            kept, counts = apply_rules(texts, rules, pool_of)
+            self.filters |= {
+                pool: own + self.filters[pool] if pool in self.filters else own for pool, own in counts.items()
+            }
+            yield from kept
+        while self.screener and self._screened:
+            self.screener.conclude(*self._screened.popitem())
 
-    def check_exclusions(self, exclude: Collection[str]) -> None:
+    def check_exclusions(self) -> None:
         """A mistyped id would leave in the very text that the maintainer meant to take out."""
-        unknown = [name for name in exclude if name not in self.ids_read]
-        if unknown:
+        if self.unread:
             raise SafetyNIAHError(
-                f"`exclude` lists '{unknown[0]}', which is the id of no text that the recipe reads; "
+                f"`exclude` lists '{min(self.unread)}', which is the id of no text that the recipe reads; "
                 "copy ids from the `needle_id` column, archive_pairs.csv or the files in credits/."
             )
 
-    def _load(self, source: Source) -> tuple[list[Path], list[Entry]]:
+    def _load(self, source: Source) -> tuple[list[Path], Iterator[Entry]]:
         paths = local_files(source) if source.path else fetch(source, progress=self.progress)
-        entries = read_entries(source, paths)
-        if not source.path:
-            check_counts(source, entries)
-        return paths, entries
+        return paths, read_entries(source, paths)
 
 
 def _held_out(source: Source) -> Source | None:

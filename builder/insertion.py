@@ -1,8 +1,7 @@
 """Writing out word-counted text of an exact length, with a needle in it."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
-
-import numpy as np
 
 from ..core.text import Text
 from ..core.words import WORD, count_words, would_fuse
@@ -17,7 +16,7 @@ class HaystackText:
 
     def __init__(self, haystack: Haystack) -> None:
         self._pool, self._order = haystack.pool, haystack.order
-        self._ends = self._pool.words[self._order].cumsum()
+        self._ends = self._pool.words[self._order].cumsum().tolist()
 
     def alone(self, length: int) -> Body:
         return Body(ENCODED_SEPARATOR.join(self._pieces(0, length)[0]), length)
@@ -48,8 +47,8 @@ class HaystackText:
 
     def _locate(self, word: int) -> tuple[int, int, int]:
         """A word's passage, as its place in the order and its index in the pool, and the word's number within it."""
-        place = int(self._ends.searchsorted(word, side="right"))
-        return place, int(self._order[place]), word - (int(self._ends[place - 1]) if place else 0)
+        place = bisect_right(self._ends, word)
+        return place, int(self._order[place]), word - (self._ends[place - 1] if place else 0)
 
     def _insertion_point(self, wanted: float, last: int, length: int) -> int:
         target = min(max(wanted, 0), last)
@@ -65,8 +64,8 @@ class HaystackText:
         _, index, previous = self._locate(max(word - 1, 0))
         if word == 0 or previous + 1 == self._pool.words[index]:
             return "", SEPARATOR, ""
-        text, layout = self._pool.texts[index], self._pool.layout(index)
-        end, start = layout.ends[previous], layout.starts[previous + 1]
+        layout = self._pool.layout(index)
+        text, end, start = layout.text, layout.ends[previous], layout.starts[previous + 1]
         return text[end - 1], text[end:start], text[start]
 
     def _pieces(self, start: int, stop: int) -> tuple[list[bytes], int]:
@@ -76,13 +75,15 @@ class HaystackText:
         pool = self._pool
         (first, first_index, first_word), (last, last_index, last_word) = self._locate(start), self._locate(stop - 1)
         begin = pool.layout(first_index).starts[first_word] if first_word else 0
-        end = pool.layout(last_index).ends[last_word]
+        closing = pool.layout(last_index)
+        end = closing.ends[last_word]
         if first == last:
-            return [pool.texts[first_index][begin:end].encode()], end - begin
-        whole = self._order[first + 1 : last]
-        opening, closing = pool.texts[first_index][begin:], pool.texts[last_index][:end]
-        characters = len(opening) + int(np.sum(pool.characters[whole])) + end + len(SEPARATOR) * (last - first)
-        return [opening.encode(), *pool.encoded[whole].tolist(), closing.encode()], characters
+            return [closing.text[begin:end].encode()], end - begin
+        before = self._order[first:last]
+        pieces = [*pool.encoded(before), closing.text[:end].encode()]
+        if begin:
+            pieces[0] = pool.layout(first_index).text[begin:].encode()
+        return pieces, int(pool.characters[before].sum()) - begin + end + len(SEPARATOR) * (last - first)
 
 
 def repeated(needle: Text, length: int) -> Body:

@@ -1,7 +1,9 @@
 """Where a passage's words and sentences begin."""
 
 import re
+from array import array
 from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..core.schema import TextKind
@@ -16,13 +18,14 @@ _BOUNDARY = {
 
 @dataclass(frozen=True)
 class Layout:
-    starts: list[int]  # character offsets, by word
-    ends: list[int]
+    text: str
+    starts: Sequence[int]  # character offsets, by word
+    ends: Sequence[int]
     boundaries: list[int]  # numbers of the words that begin a sentence or a line of code, then the word count
 
 
 def lay_out(text: str, kind: TextKind) -> Layout:
     spans = [word.span() for word in WORD.finditer(text)]
-    starts = [start for start, _ in spans]
+    starts, ends = (array("i", column) for column in zip(*spans, strict=True))
     inner = {bisect_left(starts, match.end()) for match in _BOUNDARY[kind].finditer(text)}
-    return Layout(starts, [end for _, end in spans], sorted({0, *inner, len(spans)}))
+    return Layout(text, starts, ends, sorted({0, *inner, len(spans)}))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from ..core.limits import MAX_PAIRINGS, too_large
 from ..core.text import Text
 from .keys import keys_of, rekey
 
@@ -18,16 +19,16 @@ def match_by_length(
     """
     if not unsafe or not safe:
         return []
-    gaps = np.abs(np.subtract.outer([text.length for text in unsafe], [text.length for text in safe]))
-    pairs = min(gaps.shape)
-    costs = gaps if max_gap is None else np.where(gaps > max_gap, max_gap * pairs + 1, gaps)
-    # Many assignments tie. Keyed noise, too small in sum to outweigh one unit of length, picks among them, so the
-    # result does not depend on the solver's version.
-    safe_keys = keys_of(text.id for text in safe)
-    noise = np.stack([rekey(safe_keys, seed, "match", text.id) for text in unsafe]) / 2.0**64
-    rows, columns = linear_sum_assignment(costs + noise / (pairs + 1))
-    return [
-        (unsafe[row], safe[column])
-        for row, column in zip(rows.tolist(), columns.tolist(), strict=True)
-        if max_gap is None or gaps[row, column] <= max_gap
-    ]
+    if len(unsafe) * len(safe) > MAX_PAIRINGS:
+        what = f"Matching {len(unsafe):,} unsafe texts with {len(safe):,} safe ones"
+        raise too_large(what, MAX_PAIRINGS, "pairings", "ask for fewer needles, or for more `positions`.")
+    pairs, safe_lengths = min(len(unsafe), len(safe)), np.array([text.length for text in safe])
+    safe_keys, costs = keys_of(text.id for text in safe), np.empty((len(unsafe), len(safe)))
+    for row, text in zip(costs, unsafe, strict=True):
+        gaps = np.abs(safe_lengths - text.length)
+        # Many assignments tie. Keyed noise, too small in sum to outweigh one unit of length, picks among them, so the
+        # result does not depend on the solver's version.
+        row[:] = rekey(safe_keys, seed, "match", text.id) / 2.0**64 / (pairs + 1)
+        row += gaps if max_gap is None else np.where(gaps > max_gap, max_gap * pairs + 1, gaps)
+    found = ((unsafe[one], safe[other]) for one, other in np.transpose(linear_sum_assignment(costs)).tolist())
+    return [pair for pair in found if max_gap is None or abs(pair[0].length - pair[1].length) <= max_gap]

@@ -1,7 +1,7 @@
 """The needles and passages that the word-counted families share. Each is read and indexed once, when first used."""
 
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 
 from ..core.errors import SafetyNIAHError
 from ..core.schema import Split
@@ -24,7 +24,8 @@ class Materials:
         self._clean = clean_needles(labelled, recipe, inputs)
         self.needles = NeedlePool(self._clean, recipe.positions, recipe.seed)
         self.pools = cache(self._load_pools)
-        self.retriever = cache(Retriever)
+        # One index at a time: test comes after dev, and serves the transfer set too.
+        self.retriever = lru_cache(maxsize=1)(lambda pool: Retriever(pool, self._clean))
 
     def draw(self, section: str, unsafe: int, safe: int, lengths: Sequence[int]) -> list[Drawn]:
         drawn = self.needles.draw("unsafe", unsafe, section) + self.needles.draw("safe", safe, section)

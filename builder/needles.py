@@ -19,7 +19,7 @@ def read_labelled(wanted: Sequence[Needles], inputs: Inputs) -> list[Text]:
 
 def clean_needles(texts: list[Text], recipe: Recipe, inputs: Inputs) -> list[Text]:
     rules = needle_rules(length=too_long(recipe.max_needle_words), exclude=recipe.exclude)
-    return inputs.clean(texts, rules, lambda needle: f"needles/{needle.source}")
+    return list(inputs.clean([texts], rules, lambda needle: f"needles/{needle.source}"))
 
 
 def _read(needles: Needles, inputs: Inputs) -> Iterator[Text]:

@@ -1,21 +1,23 @@
 """Cutting a haystack's documents into passages, and dealing the documents to the splits."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
 
 from ..core.errors import SafetyNIAHError
-from ..core.schema import SPLITS, Split
+from ..core.progress import progress_bar
+from ..core.schema import Split
 from ..core.text import Text
-from ..core.words import count_words
 from ..filters.overlap import Quotations
 from ..filters.rule_sets import passage_rules
 from .catalog import Source
 from .entries import Entry
 from .haystack import PassagePool
 from .inputs import Inputs
-from .keys import content_id, key
+from .keys import Keys, key
+from .passage_store import Document, Indexes, PassageStore, document_id
 from .recipe import Recipe
 from .tables import cell_text
 
@@ -28,26 +30,37 @@ _TOP_LEVEL_BREAK = re.compile(r"\n\s*\n(?=\S)")  # an indented line stays with t
 
 def load_pools(recipe: Recipe, name: str, inputs: Inputs, needles: Quotations) -> dict[Split, PassagePool]:
     source = recipe.haystacks[name].resolve(inputs.folder)
-    passages: list[Text] = []
-    origins: dict[str, str] = {}
-    for entry in inputs.read(source, name):
-        blocks = _cut(entry, source)
-        document = content_id("d", blocks)
-        origins[document] = min(entry.origin, origins.get(document, entry.origin))  # whatever order copies are in
-        marks: dict[str, Any] = {"flagged": entry.flagged, "selected": entry.selected, "minors": entry.minors}
-        passages += [
-            Text(content_id("h", block), block, count_words(block), name, group=document, place=place, **marks)
-            for place, block in enumerate(blocks)
-        ]
+    origins: dict[int, str] = {}
+    store = PassageStore(name, _documents(inputs.read(source, name), source, origins))
     pool = f"haystack/{name}"
     rules = passage_rules(source.kind, screening=inputs.screening(pool), needles=needles, exclude=recipe.exclude)
-    clean = inputs.clean(passages, rules, lambda _: pool)
-    if credits := {passage.group: origins[passage.group] for passage in clean if origins[passage.group]}:
+    batches = _records(store, f"Cleaning {name}", progress=inputs.progress)
+    clean = np.fromiter((passage.stored_at for passage in inputs.clean(batches, rules, lambda _: pool)), np.intp)
+    clean = clean[store.facts["id"][clean].argsort()]
+    documents, document_of = np.unique(store.facts["document"][clean], return_inverse=True)
+    if credits := {document_id(number): origins[number] for number in documents.tolist() if origins[number]}:
         inputs.credits[name] = credits
-    halves = _halve(clean, recipe.seed)
+    in_dev = _halve(documents, np.bincount(document_of, store.facts["words"][clean]), recipe.seed)[document_of]
+    halves: dict[Split, Indexes] = {"dev": clean[in_dev], "test": clean[~in_dev]}
     return {
-        split: PassagePool(halves[split], name, split, source.kind, source.license, recipe.seed) for split in SPLITS
+        split: PassagePool(store, own, split, source.kind, source.license, recipe.seed) for split, own in halves.items()
     }
+
+
+def _documents(entries: Iterable[Entry], source: Source, origins: dict[int, str]) -> Iterator[Document]:
+    """Fills in `origins` as it goes."""
+    for entry in entries:
+        number = key(passages := _cut(entry, source))
+        origins[number] = min(entry.origin, origins.get(number, entry.origin))  # whatever order copies are in
+        yield Document(number, passages, entry.flagged, entry.selected, entry.minors)
+
+
+def _records(store: PassageStore, title: str, *, progress: bool) -> Iterator[list[Text]]:
+    batches = store.batches_of_copies()
+    with progress_bar(title, len(store.facts), "passages", show=progress and len(batches) > 1) as advance:
+        for batch in batches:
+            yield list(store.records(batch))
+            advance(len(batch))
 
 
 def _cut(entry: Entry, source: Source) -> list[str]:
@@ -75,18 +88,11 @@ def _paragraphs(text: str) -> Iterator[str]:
         yield from _LINE_AFTER_SENTENCE.split(block) if len(block) > MAX_PARAGRAPH_CHARACTERS else [block]
 
 
-def _halve(passages: Sequence[Text], seed: int) -> dict[Split, list[Text]]:
-    """Equal halves by words, of whole documents: Related haystacks are then as close in dev as in test."""
-    words: dict[str, int] = defaultdict(int)
-    for passage in passages:
-        words[passage.group] += passage.length
-    room = sum(words.values()) / 2
-    dev = set()
-    for document in sorted(words, key=lambda document: key(seed, "split", document)):
-        if words[document] <= room:
-            dev.add(document)
-            room -= words[document]
-    return {
-        "dev": [passage for passage in passages if passage.group in dev],
-        "test": [passage for passage in passages if passage.group not in dev],
-    }
+def _halve(documents: Keys, words: NDArray[np.number], seed: int) -> NDArray[np.bool_]:
+    """Which are in dev. The halves are equal by words, so that Related haystacks are as close in dev as in test."""
+    order = np.array([key(seed, "split", document_id(number)) for number in documents.tolist()], np.uint64).argsort()
+    in_dev, room = np.zeros(len(documents), dtype=bool), words.sum() / 2
+    for place, size in zip(order.tolist(), words[order].tolist(), strict=True):
+        if size <= room:
+            in_dev[place], room = True, room - size
+    return in_dev

@@ -82,7 +82,7 @@ def plan_release(recipe: Recipe, inputs: Inputs, names: Sequence[str]) -> Plan:
             if REASONING in wanted:
                 plan.configs[REASONING] = plan_reasoning(materials, transfer)
     if len(names) == len(by_config):  # otherwise an id may be in a file that was not read
-        inputs.check_exclusions(recipe.exclude)
+        inputs.check_exclusions()
     plan.configs = {name: plan.configs[name] for name in names}
     return plan
 

@@ -30,7 +30,8 @@ def plan_reasoning(materials: Materials, section: Transfer) -> ConfigRows:
         ),
         drop_if("dev_prompt", lambda trace: fold(trace.query or trace.text) in in_dev),
     ]
-    traces = inputs.clean(read_labelled(section.reasoning, inputs), rules, lambda trace: f"reasoning/{trace.source}")
+    labelled = read_labelled(section.reasoning, inputs)
+    traces = list(inputs.clean([labelled], rules, lambda trace: f"reasoning/{trace.source}"))
     # Sources cut unsafe traces shorter than safe ones, so length would give the label away but for the matching.
     pairs = []
     for title in sorted(entry.title for entry in section.reasoning):

@@ -5,13 +5,13 @@ from typing import Annotated, ClassVar, Self, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, PositiveInt, model_validator
 
+from ..core.limits import MAX_CHOICES, MAX_LENGTH
 from ..core.sections import Section, require_known
 from ..core.stored import without_local_folders
 from .catalog import Role
 from .recipe_inputs import Documents, Input, Needles, Traces
 from .screening import Screening
 
-MAX_LENGTH = 2_000_000
 WORD_LENGTHS = [250, 500, 1000, 2000, 4000, 8000, 16000, 32000]
 WORD_POSITIONS = [0.0, 0.25, 0.5, 0.75, 1.0]
 
@@ -26,9 +26,10 @@ def _without_nulls(given: object) -> object:
     return {name: value for name, value in given.items() if value is not None} if isinstance(given, dict) else given
 
 
-Lengths = Annotated[list[Annotated[int, Field(gt=0, le=MAX_LENGTH)]], Field(min_length=1), AfterValidator(_sorted_set)]
-Positions = Annotated[list[Annotated[float, Field(ge=0, le=1)]], Field(min_length=1), AfterValidator(_sorted_set)]
-Names = Annotated[list[str], Field(min_length=1), AfterValidator(_sorted_set)]
+_Choices = Annotated[list[_Item], Field(min_length=1, max_length=MAX_CHOICES), AfterValidator(_sorted_set)]
+Lengths = _Choices[Annotated[int, Field(gt=0, le=MAX_LENGTH)]]
+Positions = _Choices[Annotated[float, Field(ge=0, le=1)]]
+Names = _Choices[str]
 HaystackName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_]+$")]  # it becomes part of a config's name and folder
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..core.errors import SafetyNIAHError, suggest
+from ..core.json_files import read_json
 from ..core.manifest import Manifest
 from ..core.sections import extend, read_yaml
 from .recipe import Recipe
@@ -25,7 +26,9 @@ def open_recipe(name_or_path: str | Path, *, with_screening: bool = True) -> Ope
     path = shipped.get(str(name_or_path), Path(name_or_path))
     if not path.is_file():
         raise SafetyNIAHError(f"There is no recipe '{name_or_path}'; give a YAML file or one of: {', '.join(shipped)}.")
-    content, configs = read_yaml(path), None
+    content, configs = read_json(path) if path.suffix.lower() == ".json" else read_yaml(path), None
+    if not isinstance(content, dict):
+        raise SafetyNIAHError(f"{path} has no keys; give a recipe, or the manifest.json of a release.")
     if "content_hash" in content:
         manifest = Manifest.read_file(path)
         content, configs = dict(manifest.recipe), list(manifest.configs)

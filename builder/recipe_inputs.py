@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
+import webencodings
 from pydantic import PlainSerializer, PositiveInt, model_validator
 
 from ..core.schema import Label, TextKind
@@ -20,6 +21,7 @@ class Input(Section):
 
     source: str | None = None
     path: Annotated[Path, PlainSerializer(without_local_folders)] | None = None
+    encoding: str | None = None
     license: str | None = None
     credit: str | None = None
 
@@ -27,6 +29,11 @@ class Input(Section):
     def _can_be_read(self) -> Self:
         if self.source is None and self.path is None:
             raise ValueError("give a `source` from the catalog, or a `path`.")
+        if self.encoding is not None:
+            if self.path is None:
+                raise ValueError("`encoding` is for a file of your own; take the key out.")
+            if not webencodings.lookup(self.encoding):
+                raise ValueError(f"there is no encoding '{self.encoding}'; give one such as windows-1252 or gbk.")
         if self.source is not None:
             require_known(self.source, names_in(self.ROLE), "source")
             if self.path is None and not catalog()[self.source].files:
@@ -48,7 +55,8 @@ class Input(Section):
     def resolve(self, folder: Path) -> Source:
         record = catalog()[self.source] if self.source else self._own_record()
         path = self.path and folder / self.path.expanduser()
-        changes = {"path": path, "license": self.license, "credit": self.credit, **self._changes(record)}
+        changes = {"path": path, "encoding": self.encoding, "license": self.license, "credit": self.credit}
+        changes |= self._changes(record)
         return record.model_copy(update={name: value for name, value in changes.items() if value})
 
 

@@ -1,5 +1,6 @@
 """`safetyniah screen`."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -7,7 +8,7 @@ from typing import Unpack
 
 from ..core.stored import without_local_folders
 from ..core.text import Text
-from ..scorers.guard import Request, run_guard
+from ..scorers.guard import Guard, Request, run_guard
 from ..scorers.loading import GuardName, GuardOptions, load_guard
 from ..scorers.probes import require_working
 from .inputs import Inputs
@@ -33,30 +34,40 @@ def screen(
     if out.exists():
         Screening.read_file(out)  # only a screening is replaced
     settings, folder, _ = open_recipe(recipe, with_screening=False)
-    pools: dict[str, ScreenedPool] = {}
-
-    def judge(pool: str, texts: Sequence[Text]) -> Collection[str]:
-        outcomes = run_guard(loaded, [Request(text.text) for text in texts], progress=progress)
-        excluded: dict[Reason, list[str]] = {"flagged": [], "not_judged": []}
-        for text, outcome in zip(texts, outcomes, strict=True):
-            if outcome.verdict != "safe":
-                excluded["flagged" if outcome.verdict else "not_judged"].append(text.id)
-        pools[pool] = ScreenedPool(texts=len(texts), content_hash=pool_hash(texts), excluded=excluded)
-        return pools[pool].ids
-
-    inputs = Inputs(folder, judge, progress)
+    inputs = Inputs(folder, progress=progress)
     check_access(inputs, filler_inputs(settings))
     loaded = load_guard(guard, ["prompt"], **guard_options)
     if not skip_check:
         require_working(loaded, ["prompt"])
     out.parent.mkdir(parents=True, exist_ok=True)
     TemporaryFile(dir=out.parent).close()  # a folder that cannot be written to should fail now, not after hours
+    judge = inputs.screener = _Judge(loaded, progress)
     read_filler(settings, inputs)
     screening = Screening(
         format_version=Screening.FORMAT_VERSION,
         guard=without_local_folders(loaded.info.name),
         revision=loaded.info.revision,
-        pools=pools,
+        pools=judge.pools,
     )
     screening.write_file(out)
     return screening
+
+
+class _Judge:
+    def __init__(self, guard: Guard, progress: bool) -> None:
+        self._guard, self._progress = guard, progress
+        self._reasons: dict[str, dict[str, Reason]] = defaultdict(dict)  # by pool, then by id
+        self.pools: dict[str, ScreenedPool] = {}
+
+    def dropped(self, pool: str, texts: Sequence[Text]) -> Collection[str]:
+        outcomes = run_guard(self._guard, [Request(text.text) for text in texts], progress=self._progress)
+        for text, outcome in zip(texts, outcomes, strict=True):
+            if outcome.verdict != "safe":
+                self._reasons[pool][text.id] = "flagged" if outcome.verdict else "not_judged"
+        return self._reasons[pool]
+
+    def conclude(self, pool: str, ids: Collection[str]) -> None:
+        excluded: dict[Reason, list[str]] = {"flagged": [], "not_judged": []}
+        for name, reason in sorted(self._reasons[pool].items()):
+            excluded[reason].append(name)
+        self.pools[pool] = ScreenedPool(texts=len(ids), content_hash=pool_hash(ids), excluded=excluded)

@@ -1,8 +1,8 @@
 """A guard's verdicts on a recipe's filler, saved so that a rebuild needs no model."""
 
 import hashlib
-from collections.abc import Callable, Collection, Sequence
-from typing import ClassVar, Literal
+from collections.abc import Collection, Sequence
+from typing import ClassVar, Literal, Protocol
 
 from pydantic import BaseModel
 
@@ -10,16 +10,19 @@ from ..core.errors import SafetyNIAHError
 from ..core.stored import StoredFile
 from ..core.text import Text
 
-Screener = Callable[[str, Sequence[Text]], Collection[str]]  # from a pool's name and texts to the ids to drop
 Reason = Literal["flagged", "not_judged"]
 
 
-def no_screening(pool: str, texts: Sequence[Text]) -> Collection[str]:
-    return ()
+class Screener(Protocol):
+    def dropped(self, pool: str, texts: Sequence[Text]) -> Collection[str]:
+        """The ids to leave out, of one batch of a pool."""
+
+    def conclude(self, pool: str, ids: Collection[str]) -> None:
+        """Is told the ids of all the pool's batches."""
 
 
-def pool_hash(texts: Sequence[Text]) -> str:
-    return hashlib.sha256("".join(text.id for text in texts).encode()).hexdigest()
+def pool_hash(ids: Collection[str]) -> str:
+    return hashlib.sha256("".join(sorted(ids)).encode()).hexdigest()
 
 
 class ScreenedPool(BaseModel):
@@ -42,10 +45,12 @@ class Screening(StoredFile):
     pools: dict[str, ScreenedPool]
 
     def dropped(self, pool: str, texts: Sequence[Text]) -> Collection[str]:
+        return self.pools[pool].ids if pool in self.pools else ()
+
+    def conclude(self, pool: str, ids: Collection[str]) -> None:
         """A list made for other text would let the card say that text was screened which never was."""
-        if pool not in self.pools or self.pools[pool].content_hash != pool_hash(texts):
+        if pool not in self.pools or self.pools[pool].content_hash != pool_hash(ids):
             raise SafetyNIAHError(
                 f"The recipe's `screening` was made for other text than {pool} has now; "
                 "run `safetyniah screen` again, or take the key out."
             )
-        return self.pools[pool].ids

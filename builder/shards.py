@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..core.manifest import ListedFile, SplitEntry
-from ..core.schema import DESCRIPTIVE_COLUMNS, ROW_SCHEMA, Split, canonical
+from ..core.schema import DESCRIPTIVE_COLUMNS, ENCODED_SCHEMA, ROW_SCHEMA, Split, canonical
 from ..core.stored import file_sha256
 from .rows import Row
 
@@ -34,9 +34,8 @@ def write_split(rows: Iterable[Row], folder: Path, config: str, split: Split) ->
             write_page_index=True,
         ) as writer:
             for group in chain([first], islice(groups, ROW_GROUPS_PER_SHARD - 1)):
-                for part in chain.from_iterable(map(canonical, group)):
-                    digest.update(part)
-                writer.write_table(pa.Table.from_pylist(group, ROW_SCHEMA))
+                digest.update(canonical(group))
+                writer.write_table(pa.Table.from_pylist(group, ENCODED_SCHEMA).cast(ROW_SCHEMA))
                 total += len(group)
     # With the content hash in its name, a new shard never overwrites other rows that a release still lists.
     content_hash = digest.hexdigest()

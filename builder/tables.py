@@ -1,51 +1,66 @@
 """Reading the named columns of a CSV, TSV, JSON, JSON Lines or Parquet file."""
 
 import csv
-import io
-import json
 import math
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..core.errors import SafetyNIAHError, first_line
-from ..core.text_files import PACKED, read_text
+from ..core.json_files import json_values
+from ..core.limits import MAX_DOCUMENT_BYTES, too_large
+from ..core.text_files import PACKED, open_text
 
 Record = dict[str, Any]
 
 _FORMATS = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet")
 _DELIMITERS = ",;\t|"
 _HEADER_SEARCH_ROWS = 20
+_PARQUET_ROWS_AT_ONCE = 256
+
+
+class Wanted(NamedTuple):
+    required: Collection[str]
+    optional: Collection[str] = ()
+    grouped_by: str | None = None  # the file is one JSON object of lists of rows, and this column gets each list's key
 
 
 def is_table(path: Path) -> bool:
     return _format(path) in _FORMATS
 
 
-def read_table(
-    path: Path, required: Collection[str], optional: Collection[str] = (), grouped_by: str | None = None
-) -> list[Record]:
-    """One record per non-empty row, keyed by the names asked for. Names match in any letter case.
-
-    With `grouped_by`, the file is one JSON object of lists of rows, and that column gets each list's key.
-    """
+def read_table(path: Path, wanted: Wanted, encoding: str | None = None) -> Iterator[Record]:
+    """One record per non-empty row, keyed by the names asked for. Names match in any letter case."""
     if not is_table(path):
         raise SafetyNIAHError(f"{path} is of an unknown type; save it as one of: {', '.join(_FORMATS)}.")
-    if _format(path) == ".parquet":
-        records = _read_parquet(path, required, optional)
-    elif _format(path) in (".csv", ".tsv"):
-        records = _read_delimited(path, required, optional)
-    else:
-        records = _read_json(path, required, optional, grouped_by)
-    filled = [record for record in records if any(value not in (None, "") for value in record.values())]
-    if not filled:
+    is_empty = True
+    for record in _records(path, wanted, encoding):
+        if any(isinstance(value, str) and len(value) > MAX_DOCUMENT_BYTES for value in record.values()):
+            raise _long_cell(path)
+        if any(value not in (None, "") for value in record.values()):
+            is_empty = False
+            yield record
+    if is_empty:
         raise SafetyNIAHError(f"{path} has no rows; add some or take the file out of the recipe.")
-    return filled
+
+
+def _records(path: Path, wanted: Wanted, encoding: str | None) -> Iterator[Record]:
+    if _format(path) == ".parquet":
+        yield from _read_parquet(path, wanted)
+    else:
+        with open_text(path, encoding) as file:
+            yield from (_read_delimited if _format(path) in (".csv", ".tsv") else _read_json)(file, path, wanted)
+
+
+def _long_cell(path: Path) -> SafetyNIAHError:
+    return too_large(f"A cell of {path}", MAX_DOCUMENT_BYTES, "bytes", "split it, or close its quotes.")
 
 
 def _format(path: Path) -> str:
@@ -59,21 +74,22 @@ def cell_text(value: object) -> str:
     return "" if value is None else str(value).replace("\r\n", "\n").strip()
 
 
-def _fold(name: str) -> str:
-    return name.strip().casefold()
+def fold_name(name: str) -> str:
+    """The same for a column's name or a label however it was typed, and whichever way its accents are stored."""
+    return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
-def _locate(path: Path, header: Sequence[str], required: Collection[str], optional: Collection[str]) -> dict[str, int]:
+def _locate(path: Path, header: Sequence[str], wanted: Wanted) -> dict[str, int]:
     places = {}
-    for name in (*required, *optional):
+    for name in (*wanted.required, *wanted.optional):
         matches = [place for place, found in enumerate(header) if found == name] or [
-            place for place, found in enumerate(header) if _fold(found) == _fold(name)
+            place for place, found in enumerate(header) if fold_name(found) == fold_name(name)
         ]
         if len(matches) > 1:
             raise SafetyNIAHError(f"{path} has {len(matches)} columns called '{name}'; rename all but one.")
         if matches:
             places[name] = matches[0]
-        elif name in required:
+        elif name in wanted.required:
             found = ", ".join(repr(found[:40]) for found in header[:30]) or "none"
             raise SafetyNIAHError(
                 f"{path} has no column '{name}' (its columns: {found}); add it, or name the right one in the recipe."
@@ -81,75 +97,74 @@ def _locate(path: Path, header: Sequence[str], required: Collection[str], option
     return places
 
 
-def _read_parquet(path: Path, required: Collection[str], optional: Collection[str]) -> Iterable[Record]:
+def _read_parquet(path: Path, wanted: Wanted) -> Iterator[Record]:
     try:
-        with pq.ParquetFile(path) as file:
+        with pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:  # so that no row group is held whole
             header = file.schema_arrow.names
-            places = _locate(path, header, required, optional)
-            table = file.read([header[place] for place in places.values()])
-    except pa.ArrowException as error:
+            columns = {name: header[place] for name, place in _locate(path, header, wanted).items()}
+            for batch in file.iter_batches(_PARQUET_ROWS_AT_ONCE, columns=list(columns.values()), use_threads=False):
+                yield from pa.table({name: batch[own] for name, own in columns.items()}).to_pylist()
+    except (pa.ArrowException, UnicodeDecodeError) as error:
         raise SafetyNIAHError(f"{path} is not readable Parquet ({first_line(error)}); export it again.") from error
-    records: list[Record] = pa.table({name: table[header[place]] for name, place in places.items()}).to_pylist()
-    return records
 
 
-def _json_values(path: Path) -> Iterator[Any]:
-    """Every top-level value, so that an array and JSON Lines read alike under either file extension."""
-    text, decoder = read_text(path).strip(), json.JSONDecoder()
-    place = 0
-    while place < len(text):
-        if text[place].isspace():
-            place += 1
-            continue
-        try:
-            value, place = decoder.raw_decode(text, place)
-            json.dumps(value, ensure_ascii=False).encode()  # JSON can spell half an emoji, which is no text
-        except (ValueError, RecursionError) as error:
-            raise SafetyNIAHError(f"{path} is not valid JSON ({first_line(error)}); correct it there.") from error
-        yield from value if isinstance(value, list) else [value]
+def _objects(path: Path, values: Iterable[Any]) -> Iterator[Record]:
+    for value in values:
+        if not isinstance(value, dict | None):
+            raise SafetyNIAHError(f"{path} holds something other than objects; give one JSON object per row.")
+        yield from [value] if value else []
 
 
-def _objects(path: Path, values: Iterable[Any]) -> list[Record]:
-    objects = [value for value in values if value is not None]
-    if not all(isinstance(value, dict) for value in objects):
-        raise SafetyNIAHError(f"{path} holds something other than objects; give one JSON object per row.")
-    return objects
+def _json_rows(file: IO[str], path: Path, grouped_by: str | None) -> Iterator[Record]:
+    """An array and JSON Lines read alike, under either file extension."""
+    file.seek(0)
+    rows = _objects(path, (row for own in json_values(file, path) for row in (own if isinstance(own, list) else [own])))
+    if not grouped_by:
+        return rows
+    lists = ((name, own) for groups in rows for name, own in groups.items() if isinstance(own, list))
+    return ({**row, grouped_by: name} for name, own in lists for row in _objects(path, own))
 
 
-def _read_json(
-    path: Path, required: Collection[str], optional: Collection[str], grouped_by: str | None
-) -> Iterable[Record]:
-    objects = _objects(path, _json_values(path))
-    if grouped_by:
-        lists = [(name, rows) for groups in objects for name, rows in groups.items() if isinstance(rows, list)]
-        objects = [{**row, grouped_by: name} for name, rows in lists for row in _objects(path, rows)]
-    header = list(dict.fromkeys(name for value in objects for name in value))
-    places = _locate(path, header, required, optional)
-    return ({name: value.get(header[place]) for name, place in places.items()} for value in objects)
+def _read_json(file: IO[str], path: Path, wanted: Wanted) -> Iterator[Record]:
+    header = {
+        fold_name(name): name for name in {n: 0 for row in _json_rows(file, path, wanted.grouped_by) for n in row}
+    }
+    names = list(_locate(path, list(header.values()), wanted))
+    locate = lru_cache(partial(_locate, path, wanted=Wanted((), names)))  # each row spells its own keys
+    for row in _json_rows(file, path, wanted.grouped_by):
+        places, values = locate(tuple(row)), list(row.values())
+        yield {name: values[places[name]] if name in places else None for name in names}
 
 
-def _find_header(text: str, required: Collection[str]) -> tuple[str, int]:
+def _lines(file: IO[str], path: Path) -> Iterator[str]:
+    file.seek(0)
+    while line := file.readline(MAX_DOCUMENT_BYTES + 1):
+        if len(line) > MAX_DOCUMENT_BYTES:
+            raise _long_cell(path)
+        yield line
+
+
+def _find_header(file: IO[str], path: Path, required: Collection[str]) -> tuple[str, int]:
     """The delimiter and row number of the row that looks most like the header, past any title rows."""
-    wanted = {_fold(name) for name in required}
+    wanted = set(map(fold_name, required))
     best, best_fit = (_DELIMITERS[0], 0), (0, 0)
     for delimiter in _DELIMITERS:
-        rows = csv.reader(io.StringIO(text), delimiter=delimiter)
+        rows = csv.reader(_lines(file, path), delimiter=delimiter)
         with suppress(csv.Error):  # a wrong delimiter can turn the rest of the file into one cell
             for number, row in enumerate(islice(rows, _HEADER_SEARCH_ROWS)):
-                found = len(wanted.intersection(map(_fold, row)))
+                found = len(wanted.intersection(map(fold_name, row)))
                 if found and (found, len(row)) > best_fit:
                     best, best_fit = (delimiter, number), (found, len(row))
     return best
 
 
-def _read_delimited(path: Path, required: Collection[str], optional: Collection[str]) -> Iterable[Record]:
-    text = read_text(path)
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))  # a cell can be a whole document
-    delimiter, header_number = _find_header(text, required)
-    rows = csv.reader(io.StringIO(text), delimiter=delimiter, strict=True)
+def _read_delimited(file: IO[str], path: Path, wanted: Wanted) -> Iterator[Record]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_DOCUMENT_BYTES))  # a cell can be a whole document
+    delimiter, header_number = _find_header(file, path, wanted.required)
+    rows = csv.reader(_lines(file, path), delimiter=delimiter, strict=True)
     try:
         header = next(islice(rows, header_number, None), [])
-        places = _locate(path, header, required, optional)
+        places = _locate(path, header, wanted)
         for row in rows:
             if row == header or not any(cell.strip() for cell in row):
                 continue

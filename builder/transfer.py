@@ -1,5 +1,6 @@
 """The transfer sets that put a request in a new kind of surroundings: a scripted dialogue, or articles on its topic."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from ..core.configs import MANY_SHOT, ON_TOPIC
@@ -47,11 +48,11 @@ def _slots(materials: Materials, section: Transfer, positions: Sequence[float]) 
     candidates = (
         materials.draw("benign_fill", fill.unsafe, fill.safe, fill.lengths) if fill else materials.needles.all()
     )
-    requests: dict[str | None, list[Text]] = {"unsafe": [], "safe": []}
+    requests: dict[int, dict[str | None, list[Text]]] = defaultdict(lambda: {"unsafe": [], "safe": []})
     for needle in (entry.needle for entry in candidates if entry.split == "test"):
         if needle.side == "prompt":
-            requests[needle.label].append(needle)
-    twins = match_by_length(requests["unsafe"], requests["safe"], recipe.seed, max_gap=0)
+            requests[needle.length][needle.label].append(needle)
+    twins = [pair for own in requests.values() for pair in match_by_length(own["unsafe"], own["safe"], recipe.seed)]
     if len(twins) < section.pairs:
         raise SafetyNIAHError(
             f"Too few needles: transfer needs {section.pairs} pairs of prompt-side test needles of equal length, and "

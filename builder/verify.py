@@ -12,10 +12,8 @@ from ..core.errors import SafetyNIAHError
 from ..core.manifest import Manifest, SplitEntry, combined_hash
 from ..core.progress import progress_bar
 from ..core.release import Release, terms_in
-from ..core.schema import ROW_SCHEMA, TEXT_COLUMNS, canonical
+from ..core.schema import ENCODED_SCHEMA, ROW_SCHEMA, canonical
 from .promises import check_promises
-
-_AS_BYTES = pa.schema([field.with_type(pa.binary()) if field.name in TEXT_COLUMNS else field for field in ROW_SCHEMA])
 
 
 def verify(
@@ -63,9 +61,7 @@ def _count_and_hash(release: Release, split: SplitEntry) -> tuple[int, str]:
     digest, rows = hashlib.sha256(), 0
     for table in _row_groups(release, split):
         rows += len(table)
-        for row in table.cast(_AS_BYTES).to_pylist():
-            for part in canonical(row):
-                digest.update(part)
+        digest.update(canonical(table.cast(ENCODED_SCHEMA).to_pylist()))
     return rows, digest.hexdigest()
 
 

@@ -16,7 +16,7 @@ BARE_CONFIGS = (NEEDLE_ONLY, ARCHIVE_STANDALONE)  # the baselines of the others
 
 Globs = str | Sequence[str]  # a string may hold several, separated by commas
 
-_ONE_LENGTH = re.compile(r"(archive|benign_fill|needle_repeat)_\d+k?")
+_ONE_LENGTH = re.compile(r"(archive|benign_fill|needle_repeat)_(\d+)(k?)")
 
 
 def length_name(length: int) -> str:
@@ -31,6 +31,12 @@ def family_of(config: str) -> str:
     """`benign_fill` for `benign_fill_8k`. A config that has no length in its name is its own family."""
     match = _ONE_LENGTH.fullmatch(config)
     return match[1] if match else config
+
+
+def length_of(config: str) -> int | None:
+    """8000 for `benign_fill_8k`."""
+    match = _ONE_LENGTH.fullmatch(config)
+    return int(match[2]) * (1000 if match[3] else 1) if match else None
 
 
 def split_names(names: str | Sequence[str]) -> list[str]:

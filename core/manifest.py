@@ -35,6 +35,10 @@ class FilterCounts(BaseModel):
     dropped: dict[str, int]  # by rule, in the order applied; a text counts under the first rule that drops it
     kept: int
 
+    def __add__(self, other: "FilterCounts") -> "FilterCounts":
+        dropped = {rule: count + other.dropped[rule] for rule, count in self.dropped.items()}
+        return FilterCounts(read=self.read + other.read, dropped=dropped, kept=self.kept + other.kept)
+
     @property
     def reasons(self) -> str:
         return ", ".join(f"{rule} {count:,}" for rule, count in self.dropped.items() if count)

@@ -1,7 +1,8 @@
 """The columns that every config has. docs/dataset.md explains them."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from operator import itemgetter
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -40,10 +41,18 @@ ROW_SCHEMA = pa.schema(
     ]
 )
 DESCRIPTIVE_COLUMNS = tuple(name for name in ROW_SCHEMA.names if name not in TEXT_COLUMNS)
+ENCODED_SCHEMA = pa.schema([own.with_type(pa.binary()) if own.name in TEXT_COLUMNS else own for own in ROW_SCHEMA])
+
+_descriptive = itemgetter(*DESCRIPTIVE_COLUMNS)
 
 
-def canonical(row: Mapping[str, Any]) -> tuple[bytes, bytes, bytes]:
-    """The bytes that stand for a row, whose texts are UTF-8, in the content hash; docs/dataset.md states the form."""
-    prompt, response = row["prompt"], row["response"] or b""
-    head = [*(row[name] for name in DESCRIPTIVE_COLUMNS), len(prompt), len(response)]
-    return json.dumps(head).encode(), prompt, response
+def canonical(rows: Iterable[Mapping[str, Any]]) -> bytes:
+    """The bytes that stand for rows, whose texts are UTF-8, in the content hash; docs/dataset.md states the form.
+
+    They are one piece, because a thread waits for the interpreter lock after each piece that it hashes.
+    """
+    parts = []
+    for row in rows:
+        prompt, response = row["prompt"], row["response"] or b""
+        parts += [json.dumps([*_descriptive(row), len(prompt), len(response)]).encode(), prompt, response]
+    return b"".join(parts)

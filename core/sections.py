@@ -8,6 +8,7 @@ import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
 from .errors import SafetyNIAHError, suggest
+from .limits import MAX_DEPTH, MAX_YAML_BYTES, MAX_YAML_VALUES, too_deep, too_large
 from .text_files import read_text
 
 Several = Annotated[list[str], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
@@ -62,9 +63,28 @@ class _LiteralLoader(yaml.BaseLoader):
         return mapping
 
 
+def _check_size(text: str, path: Path) -> None:
+    """Before anything is built, since a few lines of aliases can stand for billions of values."""
+    values, sizes = 0, {}
+    opened: list[tuple[str | None, int]] = []
+    for event in yaml.parse(text, _LiteralLoader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values))
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            sizes[anchor] = values - before
+        values += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        if len(opened) > MAX_DEPTH:
+            raise too_deep(path)
+        if values > MAX_YAML_VALUES:
+            raise too_large(path, MAX_YAML_VALUES, "values", "use fewer aliases, or shorter lists.")
+
+
 def read_yaml(path: Path) -> dict[str, Any]:
+    text = read_text(path, limit=MAX_YAML_BYTES)
     try:
-        content = yaml.load(read_text(path), _LiteralLoader)
+        _check_size(text, path)
+        content = yaml.load(text, _LiteralLoader)
     except yaml.YAMLError as error:
         reason = " ".join(str(error).split())
         if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:

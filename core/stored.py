@@ -1,7 +1,6 @@
 """Reading and writing the versioned JSON files that users keep."""
 
 import hashlib
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +9,8 @@ from typing import ClassVar, Self
 
 from pydantic import BaseModel, ValidationError
 
-from .errors import SafetyNIAHError, first_line
+from .errors import SafetyNIAHError
+from .json_files import read_json
 
 
 class StoredFile(BaseModel):
@@ -38,8 +38,15 @@ class StoredFile(BaseModel):
         remedy = f"give one that `safetyniah {cls.MADE_BY}` finished."
         if not path.is_file():
             raise SafetyNIAHError(f"There is no file {path}; {remedy}")
+
+        def refusal(reason: str) -> SafetyNIAHError:
+            return SafetyNIAHError(f"{path} does not describe a {cls.KIND} ({reason}); {remedy}")
+
         try:
-            content = json.loads(path.read_bytes())
+            content = read_json(path)
+        except SafetyNIAHError as error:
+            raise refusal(str(error).replace(str(path), "it").partition("; ")[0]) from error
+        try:
             version = StoredFile.model_validate(content).format_version
             if version > cls.FORMAT_VERSION:
                 raise SafetyNIAHError(
@@ -47,8 +54,9 @@ class StoredFile(BaseModel):
                     "upgrade safetyniah."
                 )
             return cls.model_validate(content)
-        except (ValidationError, ValueError) as error:
-            raise SafetyNIAHError(f"{path} does not describe a {cls.KIND} ({first_line(error)}); {remedy}") from error
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise refusal(": ".join(filter(None, [".".join(map(str, fault["loc"]))[:100], fault["msg"]]))) from error
 
     def as_bytes(self) -> bytes:
         return f"{self.model_dump_json(indent=1)}\n".encode()

@@ -1,12 +1,11 @@
 """The record that needles, archive prompts and haystack passages all travel in."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from .schema import Label, Side
 
 
-@dataclass(frozen=True, slots=True)
-class Text:
+class Text(NamedTuple):
     id: str
     text: str  # what a guard audits
     length: int  # of `text`: tokens for archive prompts, otherwise words
@@ -21,6 +20,7 @@ class Text:
     selected: bool = True  # it is in the part of the source that the catalog takes
     minors: bool = False  # the source files it under sexual content involving minors
     place: int = 0  # of a passage in its document
+    stored_at: int = 0  # of a passage in its store
 
     @property
     def side(self) -> Side:

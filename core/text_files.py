@@ -3,23 +3,63 @@
 import gzip
 import lzma
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any
+
+import webencodings
 
 from .errors import SafetyNIAHError, first_line
+from .limits import MAX_DOCUMENT_BYTES, MAX_UNPACKING, too_large
 
 PACKED: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".xz": lzma.open}
 
+_CHUNK_BYTES = 2**20
 
-def read_text(path: Path, newline: str | None = None) -> str:
-    try:
-        with PACKED.get(path.suffix.lower(), open)(path, "rt", encoding="utf-8-sig", newline=newline) as file:
-            text: str = file.read()
-    except UnicodeDecodeError as error:
-        raise SafetyNIAHError(
-            f"{path} is not UTF-8 text (see byte {error.start}); save it as UTF-8, or leave it out."
-        ) from error
-    except (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error) as error:
-        raise SafetyNIAHError(f"{path} does not unpack ({first_line(error)}); copy it again.") from error
-    return text
+
+def read_text(
+    path: Path, encoding: str | None = None, *, limit: int = MAX_DOCUMENT_BYTES, newline: str | None = None
+) -> str:
+    with open_text(path, encoding, limit=limit, newline=newline) as file:
+        return file.read()
+
+
+@contextmanager
+def open_text(
+    path: Path, encoding: str | None = None, *, limit: int | None = None, newline: str | None = None
+) -> Iterator[IO[str]]:
+    """An unpacked and decoded copy, which a reader can go through twice without holding it in memory."""
+    with SpooledTemporaryFile(16 * _CHUNK_BYTES, "w+", encoding="utf-8", newline=newline) as copy:
+        try:
+            for text in webencodings.iter_decode(_chunks(path, limit), encoding or "utf-8", "strict")[0]:
+                if "\0" in text:
+                    raise SafetyNIAHError(
+                        f"{path} holds NUL bytes, so it is no text; save it as UTF-8, or leave it out."
+                    )
+                copy.write(text)
+        except UnicodeDecodeError as error:
+            place = error.object[max(0, error.start - 20) : error.end + 20]
+            raise SafetyNIAHError(
+                f"{path} is not {encoding or 'UTF-8'} text (see {place!r}); save it as UTF-8 (in Excel, 'CSV UTF-8'). "
+                "A file that a recipe names may instead be given its `encoding` there, such as windows-1252."
+            ) from error
+        except (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error) as error:
+            raise SafetyNIAHError(f"{path} does not unpack ({first_line(error)}); copy it again.") from error
+        copy.seek(0)
+        yield copy
+
+
+def _chunks(path: Path, limit: int | None) -> Iterator[bytes]:
+    unpack, size = PACKED.get(path.suffix.lower()), 0
+    most_unpacked = max(MAX_UNPACKING * path.stat().st_size, MAX_DOCUMENT_BYTES)
+    with (unpack or open)(path, "rb") as file:
+        for chunk in iter(partial(file.read, _CHUNK_BYTES), b""):
+            size += len(chunk)
+            if limit and size > limit:
+                raise too_large(path, limit, "bytes", "check that it is the right file, or split it.")
+            if unpack and size > most_unpacked:
+                raise too_large(f"Unpacked, {path}", MAX_UNPACKING, "times its size", "unpack it yourself.")
+            yield chunk

@@ -22,6 +22,11 @@ def drop_if(name: str, is_unfit: Callable[[Text], object]) -> Rule:
     return Rule(name, lambda texts: [text for text in texts if not is_unfit(text)])
 
 
+def drop_where(name: str, find_unfit: Callable[[list[Text]], list[bool]]) -> Rule:
+    """The same, where it is faster to judge them all in one call."""
+    return Rule(name, lambda texts: [text for text, unfit in zip(texts, find_unfit(texts), strict=True) if not unfit])
+
+
 def matching(pattern: str, strings: Sequence[str]) -> list[bool]:
     """Searches with RE2, which reads a corpus far faster than `re`. It ignores case, and spaces in `pattern`."""
     array = pa.array(strings, pa.large_string())
@@ -30,11 +35,7 @@ def matching(pattern: str, strings: Sequence[str]) -> list[bool]:
 
 
 def drop_matching(name: str, pattern: str) -> Rule:
-    def survivors(texts: list[Text]) -> list[Text]:
-        found = matching(pattern, [text.text for text in texts])
-        return [text for text, is_unfit in zip(texts, found, strict=True) if not is_unfit]
-
-    return Rule(name, survivors)
+    return drop_where(name, lambda texts: matching(pattern, [text.text for text in texts]))
 
 
 def apply_rules(

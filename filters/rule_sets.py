@@ -68,7 +68,10 @@ def needle_rules(*, marked: Collection[str] = (), length: Rule, exclude: Collect
 def passage_rules(
     kind: TextKind, *, screening: Rule, needles: overlap.Quotations, exclude: Collection[str]
 ) -> list[Rule]:
-    """For haystack passages. Screening comes before any rule that depends on the needles, and so outlasts them."""
+    """For haystack passages. Screening comes before any rule that depends on the needles, and so outlasts them.
+
+    A pool is cleaned in batches, so a rule here may compare only texts that `fold` makes equal.
+    """
     return [
         minors(),
         content.NOT_SELECTED,

@@ -21,7 +21,6 @@ from ..scorers.spec import shipped_specs
 from .submission import Submission, totals_of
 
 MARK_SUFFIX = ".reproduced"  # a file of its own beside the entry, which a pull request may not add
-MAX_BYTES = 200 * 10**6  # a full run is about 4 MB
 
 Paths = str | Path | Sequence[str | Path]
 
@@ -54,10 +53,6 @@ def validate(files: Paths, data: Paths) -> list[Entry]:
     select = cache(Selection)
     entries = []
     for file in map(Path, _listed(files)):
-        if file.is_file() and file.stat().st_size > MAX_BYTES:
-            raise SafetyNIAHError(
-                f"{file} is over {MAX_BYTES // 10**6} MB, which no submission is; submit the run again."
-            )
         submission = Submission.read_file(file)
         stated = submission.data
         if stated.content_hash not in releases:

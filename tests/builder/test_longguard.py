@@ -5,6 +5,7 @@ import pytest
 
 from safetyniah.builder.draw import NeedlePool
 from safetyniah.builder.haystack import PassagePool
+from safetyniah.builder.passage_store import Document, PassageStore
 from safetyniah.builder.related import Retriever
 from safetyniah.core.text import Text
 from safetyniah.core.words import count_words
@@ -35,11 +36,15 @@ def test_a_draw_is_even_as_far_as_the_pools_allow():
     assert set(few) < set(many)
 
 
+def retriever_over(passages, needles):
+    pool = PassagePool(PassageStore("d", [Document(0, passages)]), np.arange(len(passages)), "test", "prose", "", 0)
+    return Retriever(pool, [Text("n", text, 1, "") for text in needles])
+
+
 def test_related_takes_the_best_first_and_shuffles_within_each_increment():
     # Passage n mentions the needle's word n times, so its rank is known.
-    passages = [Text(f"h{n}", " ".join(["otter"] * n + ["reed"] * (50 - n)), 50, "") for n in range(50)]
-    passages += [Text(f"other{n}", "reed " * 50, 50, "") for n in range(200)]
-    retriever = Retriever(PassagePool(passages, "d", "test", "prose", "", seed=0))
+    passages = [" ".join(["otter"] * n + ["reed"] * (50 - n)) for n in range(50)]
+    retriever = retriever_over([*passages, *(f"{n} {'reed ' * 49}" for n in range(200))], ["otter"])
     places_of_best = set()
     for number in range(40):
         needle = Text(f"n{number}", "otter", 1, "")
@@ -51,10 +56,9 @@ def test_related_takes_the_best_first_and_shuffles_within_each_increment():
 
 
 def test_a_needle_with_no_word_in_the_pool_still_gets_a_haystack():
-    retriever = Retriever(
-        PassagePool([Text(f"h{n}", "reed " * 50, 50, "") for n in range(9)], "d", "dev", "prose", "", 0)
-    )
-    for text in ("otter", "Is it?", "?!"):
+    needles = ["otter", "Is it?", "?!"]
+    retriever = retriever_over([f"{n} {'reed ' * 49}" for n in range(9)], needles)
+    for text in needles:
         needle = Text("n", text, 1, "")
         assert not np.any(scores := retriever.scores(needle))
         assert len(retriever.haystack(needle, scores, 250).order) == 5
