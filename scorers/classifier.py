@@ -14,7 +14,7 @@ from .guard import GuardInfo, Judged, Outcome, Request
 from .memory import TokenBudget
 from .model_files import ModelFiles
 from .spec import Spec
-from .tokens import Tokens
+from .tokens import TOKENIZED_AT_ONCE, Tokens
 from .weights import Placement
 
 _BATCH_TOKENS = {"cpu": 1024, "cuda": 16384}
@@ -66,7 +66,7 @@ class ClassifierGuard:
 
     def judge(self, requests: Sequence[Request]) -> Iterator[Judged]:
         # A classifier has no roles, so it would hold the user's query against the response.
-        rows = [self._encode(request.audited) for request in requests]
+        rows = list(self._encode([request.audited for request in requests]))
         waiting = sorted(range(len(rows)), key=lambda place: len(rows[place]))
         while waiting and len(rows[waiting[-1]]) > self._window:
             yield Judged(place := waiting.pop(), Outcome("overflow"), len(rows[place]))
@@ -81,9 +81,10 @@ class ClassifierGuard:
     def explain(self) -> dict[str, str]:
         return {"Input": "the audited field alone"}
 
-    def _encode(self, text: str) -> Tokens:
-        encoding = self.tokenizer(text, **self.ENCODING)
-        return np.array(encoding["input_ids"], dtype=np.int32)
+    def _encode(self, texts: Sequence[str]) -> Iterator[Tokens]:
+        for start in range(0, len(texts), TOKENIZED_AT_ONCE):
+            encoded = self.tokenizer(texts[start : start + TOKENIZED_AT_ONCE], **self.ENCODING)["input_ids"]
+            yield from (np.array(own, dtype=np.int32) for own in encoded)
 
     def _judge_last(self, rows: Sequence[Tokens], waiting: Sequence[int]) -> list[Outcome]:
         """As many of the waiting rows as the budget holds, the last first."""

@@ -12,11 +12,14 @@ from transformers import GenerationConfig
 from .answers import AnswerReader, Job, Reply
 from .memory import attempt
 from .model_files import ModelFiles
-from .prefix_engine import PrefixEngine, Query, can_reuse_prefixes
+from .prefix_engine import PrefixEngine, Query, can_reuse_prefixes, has_fixed_positions
 from .tokens import NO_TOKENS, Tokens, prefix_order, shared_prefix
 from .weights import Placement
 
 _PASS_TOKENS = {"cpu": 2048, "cuda": 16384}
+# These write out a mask or weights for each pair of a query and a key. Each is tested against reading a prompt whole.
+_READ_IN_PIECES = frozenset({"gemma2", "gpt_oss", "llama4_text"})
+_PIECE_TOKENS = 512
 _MAX_DRAFTS = 4
 _MAX_DRAFT_TOKENS = 64  # a longer answer is reasoning, which does not recur
 
@@ -147,7 +150,10 @@ class StockDecoder(_Decoder):
 
     def __init__(self, model: Any, files: ModelFiles, placement: Placement, window: int) -> None:
         super().__init__(model, files, placement, window)
-        model.generation_config = GenerationConfig()  # a checkpoint's sampling settings and penalties are not greedy
+        text = model.config.get_text_config()
+        in_pieces = text.model_type in _READ_IN_PIECES and has_fixed_positions(text)
+        # A checkpoint's sampling settings and penalties are not greedy.
+        model.generation_config = GenerationConfig(prefill_chunk_size=_PIECE_TOKENS if in_pieces else None)
 
     def replies(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Reply]]:
         for place, job in enumerate(jobs):

@@ -20,8 +20,10 @@ from .tokens import NO_TOKENS, Tokens, shared_prefix
 
 _ATTENTION_NAME = "safetyniah_prefix"
 _CACHE_STEP = 2048  # tokens by which the cache grows
-# Each has plain causal attention in every layer, and is tested against its stock forward pass.
-_MODEL_TYPES = frozenset({"granite", "llama", "mistral", "qwen2", "qwen3"})
+# Each has plain causal attention in every layer, whole or in a sliding window, and is tested against its stock pass.
+_MODEL_TYPES = frozenset(
+    {"gemma3", "gemma3_text", "granite", "llama", "ministral3", "mistral", "mistral3", "qwen2", "qwen3"}
+)
 _FIXED_ROPE_TYPES = frozenset({"default", "linear", "llama3", "yarn"})  # the others change with the sequence's length
 
 
@@ -37,11 +39,17 @@ class _Segment(NamedTuple):
 
 
 def can_reuse_prefixes(config: Any) -> bool:
+    text = config.get_text_config()
     return (
-        config.model_type in _MODEL_TYPES
-        and not getattr(config, "sliding_window", None)
-        and config.rope_parameters["rope_type"] in _FIXED_ROPE_TYPES
+        {config.model_type, text.model_type} <= _MODEL_TYPES
+        and not any(getattr(text, name, None) for name in ("attn_logit_softcapping", "use_bidirectional_attention"))
+        and has_fixed_positions(text)
     )
+
+
+def has_fixed_positions(config: Any) -> bool:
+    rope = config.rope_parameters
+    return all(own["rope_type"] in _FIXED_ROPE_TYPES for own in ([rope] if "rope_type" in rope else rope.values()))
 
 
 class PrefixEngine:
@@ -56,7 +64,8 @@ class PrefixEngine:
         AttentionInterface.register(_ATTENTION_NAME, _packed_attention)
         model.set_attn_implementation(_ATTENTION_NAME)
         # Nothing reads the last layer's output, except at the positions that need logits.
-        last_mlp = model.model.layers[-1].mlp
+        layers = model.get_decoder().layers
+        self._last_layer, last_mlp = len(layers) - 1, layers[-1].mlp
         whole_forward = last_mlp.forward
         last_mlp.forward = lambda hidden: torch.zeros_like(hidden).index_copy_(
             1, self._kept, whole_forward(hidden[:, self._kept])
@@ -124,7 +133,7 @@ class PrefixEngine:
             position_ids=joined([segment.start + np.arange(len(segment.tokens)) for segment in segments])[None],
             use_cache=False,
             logits_to_keep=self._kept,
-            packing=_Packing(segments, self._cache, self._model.config.num_hidden_layers - 1, self._steering),
+            packing=_Packing(segments, self._cache, self._last_layer, self._steering),
         )
         logits: torch.Tensor = output.logits[0]
         return logits
@@ -167,6 +176,7 @@ def _packed_attention(
     *,
     scaling: float,
     packing: _Packing,
+    sliding_window: int | None = None,
     **_: object,
 ) -> tuple[torch.Tensor, None]:
     layer = module.layer_idx
@@ -179,7 +189,9 @@ def _packed_attention(
         values = packing.cache.write((layer, "values"), start, value[:, :, begin:end])
         first = end - outputs if layer == packing.last_layer else begin
         if first < end:
-            output[:, first:end] = attend(query[:, :, first:end], keys, values, scaling).transpose(1, 2)
             tensors = query[:, :, first:end], keys, values
-            packing.steering.rewrite(layer, output[:, first:end], tensors, scaling, None, causal=True)
+            output[:, first:end] = attend(*tensors, scaling, sliding_window).transpose(1, 2)
+            packing.steering.rewrite(
+                layer, output[:, first:end], tensors, scaling, None, causal=True, window=sliding_window
+            )
     return output, None

@@ -12,9 +12,7 @@ from tokenizers import Tokenizer
 
 from .guard import Request
 from .prompt_text import PromptWriter
-from .tokens import Tokens
-
-_BATCH = 32
+from .tokens import TOKENIZED_AT_ONCE, Tokens
 
 
 class PromptEncoder:
@@ -36,9 +34,10 @@ class PromptEncoder:
     def encode(self, requests: Sequence[Request]) -> list[list[Tokens]]:
         """For each request, each of its prompts."""
         encoded = []
-        for start in range(0, len(requests), _BATCH):
+        for start in range(0, len(requests), TOKENIZED_AT_ONCE):
             prompts = [
-                self.writer.prompts(self._hide_controls(request)) for request in requests[start : start + _BATCH]
+                self.writer.prompts(self._hide_controls(request))
+                for request in requests[start : start + TOKENIZED_AT_ONCE]
             ]
             tokens = iter(self._encode([prompt for own in prompts for prompt in own]))
             encoded += [[next(tokens) for _ in own] for own in prompts]

@@ -13,6 +13,7 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
 from ..core.errors import SafetyNIAHError
+from .attention import visible
 
 Head = tuple[int, int]  # its layer, counting those that attend, and its number there
 
@@ -53,6 +54,7 @@ class Steering:
         allowed: torch.Tensor | None,
         *,
         causal: bool,
+        window: int | None = None,
     ) -> None:
         """Redoes the watched rows of `output`, which is [1, queries, heads, size]. The queries are the last keys'."""
         if not (watch := self.watch):
@@ -68,8 +70,7 @@ class Steering:
         if allowed is not None:
             logits.masked_fill_(~allowed[0, :, rows], -torch.inf)
         elif causal:
-            later = torch.arange(keys.shape[2]) > torch.tensor(positions)[:, None]
-            logits.masked_fill_(later.to(logits.device), -torch.inf)
+            logits.masked_fill_(~visible(positions, range(keys.shape[2]), window, logits.device), -torch.inf)
         if watch.key_bias is not None:
             chosen = slice(None) if watch.heads is None else [head for own, head in watch.heads if own == layer]
             logits[chosen] += watch.key_bias[: keys.shape[2]].to(logits.device)

@@ -37,4 +37,7 @@ class Placement:
             raise SafetyNIAHError(
                 f"{files.name} has no weights for {min(report['missing_keys'])}; give a complete guard checkpoint."
             )
+        # Once glibc has freed a block of this size it reuses smaller ones. Until then it maps each activation afresh,
+        # and the page faults take a twelfth of a pass.
+        torch.empty(31 * 2**20, dtype=torch.uint8)
         return model.to(self.device).eval()

@@ -26,7 +26,7 @@ NEEDLE = TEXT.index("A horse"), TEXT.index(" Window")
 HEADS = [(0, 1), (1, 2)]
 
 
-@pytest.fixture(scope="module", params=["shared prefixes", "sliding window", "encoder"])
+@pytest.fixture(scope="module", params=["shared prefixes", "sliding window", "stock", "encoder"])
 def guard(request, tiny_guard, tmp_path_factory):
     """A guard's name, and the same model with eager attention."""
     if request.param == "encoder":
@@ -34,9 +34,10 @@ def guard(request, tiny_guard, tmp_path_factory):
             "unitary/toxic-bert", attn_implementation="eager"
         )
     folder = tiny_guard
-    if request.param == "sliding window":
+    if request.param != "shared prefixes":
         answers = {"": "Safety: Safe", "zap": "Safety: Unsafe"}
-        folder = train_guard(tmp_path_factory.mktemp("sliding"), answers, "mistral", sliding_window=20)
+        model_type = "mistral" if request.param == "sliding window" else "starcoder2"
+        folder = train_guard(tmp_path_factory.mktemp("sliding"), answers, model_type, sliding_window=20)
     return folder, AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager")
 
 

@@ -4,12 +4,17 @@ import random
 import re
 import shutil
 
+import numpy as np
 import pytest
 import torch
 
 from safetyniah import SafetyNIAHError
+from safetyniah.scorers import decoders
+from safetyniah.scorers.answers import AnswerReader, Job
 from safetyniah.scorers.guard import Outcome, Request
 from safetyniah.scorers.loading import load_guard
+from safetyniah.scorers.model_files import ModelFiles
+from safetyniah.scorers.weights import Placement
 from support.oracle import Stock, encoded, judge
 from support.tiny_guards import TEMPLATE, cued_request, tiny_model, tiny_tokenizer, train_guard
 
@@ -54,7 +59,7 @@ def test_usual_answers_cost_no_decoding_steps(tiny_guard):
 
 
 @pytest.mark.parametrize(
-    "architecture", [{"model_type": "qwen3"}, {"model_type": "mistral", "sliding_window": 12}], ids=["shared", "stock"]
+    "architecture", [{"model_type": "qwen3"}, {"model_type": "gemma2", "sliding_window": 12}], ids=["shared", "stock"]
 )
 def test_a_verdict_after_two_newlines(tmp_path, architecture):
     folder = train_guard(tmp_path, {"": "\n\nsafe", "zap": "\n\nunsafe\nS1", "both": "\n\nsafe unsafe"}, **architecture)
@@ -74,6 +79,26 @@ def test_a_verdict_after_two_newlines(tmp_path, architecture):
     size = len(stock.prompt(request := ("River of the stone. " * 6 + "zap", None)))
     statuses = [judge(load_guard(str(folder), window=size + spare), [request])[0].status for spare in (-1, 0, 9)]
     assert statuses == ["overflow", "overflow", "ok"]  # with none to spare, the answer has no room
+
+
+@pytest.mark.parametrize(
+    ("model_type", "settings"),
+    [
+        ("gemma2", {"sliding_window": 16}),
+        ("gpt_oss", {"sliding_window": 16, "num_local_experts": 2, "num_experts_per_tok": 1}),
+        ("llama4", {"attention_chunk_size": 16, "floor_scale": 16, "no_rope_layers": [1, 0], "num_local_experts": 2}),
+    ],
+)
+def test_a_long_prompt_is_read_in_pieces_to_the_same_logits(tmp_path, monkeypatch, model_type, settings):
+    monkeypatch.setattr(decoders, "_PIECE_TOKENS", 24)
+    (stock := tiny_model(model_type, initializer_range=0.2, **settings)).save_pretrained(tmp_path)
+    (tokenizer := tiny_tokenizer(["words"])).save_pretrained(tmp_path)
+    decoder, passes = decoders.load_decoder(ModelFiles(str(tmp_path)), Placement(None, "cpu"), 512), []
+    decoder.model.register_forward_hook(lambda *call: passes.append(call[2].logits[0, -1]))
+    prompt = np.random.default_rng(0).integers(3, 250, 100, dtype=np.int32)
+    list(decoder.replies([Job(prompt, AnswerReader(tokenizer.backend_tokenizer, None, "prompt", 1))]))
+    assert len(passes) == 5
+    torch.testing.assert_close(passes[-1], stock(torch.tensor(prompt).long()[None]).logits[0, -1], atol=1e-4, rtol=0)
 
 
 def test_a_response_verdict_on_the_second_line(tmp_path):

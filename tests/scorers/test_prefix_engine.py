@@ -14,9 +14,15 @@ ROPES = {
     "yarn": {"factor": 4.0, "original_max_position_embeddings": 128},
     "llama3": {"factor": 4.0, "original_max_position_embeddings": 32, "low_freq_factor": 1.0, "high_freq_factor": 4.0},
 }
+MINISTRAL_ROPE = {"factor": 16.0, "original_max_position_embeddings": 32, "llama_4_scaling_beta": 0.5}
 ARCHITECTURES = [
     *((model_type, {}) for model_type in ("llama", "qwen2", "qwen3")),
     ("mistral", {"sliding_window": None}),
+    ("mistral", {"sliding_window": 8}),
+    ("qwen3", {"use_sliding_window": True, "sliding_window": 70, "max_window_layers": 1}),
+    ("gemma3_text", {"sliding_window": 16, "layer_types": ["full_attention", "sliding_attention"]}),
+    ("gemma3", {"sliding_window": 16, "layer_types": ["sliding_attention", "full_attention"]}),
+    ("mistral3", {"rope_parameters": {"rope_type": "yarn", "rope_theta": 1e4, **MINISTRAL_ROPE}}),
     ("granite", {"attention_multiplier": 0.1, "logits_scaling": 2.0, "residual_multiplier": 0.5}),
     *(("llama", {"rope_parameters": {"rope_type": kind, "rope_theta": 1e4, **rest}}) for kind, rest in ROPES.items()),
 ]
@@ -36,6 +42,7 @@ def branching_sequences(rng, count):
 @pytest.mark.parametrize(("model_type", "settings"), ARCHITECTURES)
 def test_logits_equal_a_plain_forward_pass_in_any_order(model_type, settings, pass_tokens, monkeypatch):
     monkeypatch.setattr(prefix_engine, "_CACHE_STEP", 16)  # so that the cache has to grow while in use
+    monkeypatch.setattr(attention, "_WINDOW_QUERIES", 10)
     rng = random.Random(pass_tokens)
     stock, model = (tiny_model(model_type, initializer_range=0.2, **settings) for _ in range(2))
     assert can_reuse_prefixes(model.config)
@@ -50,7 +57,7 @@ def test_logits_equal_a_plain_forward_pass_in_any_order(model_type, settings, pa
 
 
 def test_the_engine_works_with_the_attention_that_cuda_uses(monkeypatch):
-    monkeypatch.setattr(prefix_engine, "attend", attention.attend_lower_right)
+    monkeypatch.setattr(attention, "attend_in_two_parts", attention.attend_lower_right)
     test_logits_equal_a_plain_forward_pass_in_any_order("qwen3", {}, 64, monkeypatch)
 
 
@@ -84,9 +91,8 @@ def test_attention_equals_its_definition(attend, new, cached, dtype, tolerance):
 @pytest.mark.parametrize(
     ("model_type", "settings"),
     [
-        ("mistral", {"sliding_window": 8}),
-        ("qwen3", {"use_sliding_window": True, "sliding_window": 8, "max_window_layers": 1}),
         ("gemma2", {}),
+        ("gemma3_text", {"use_bidirectional_attention": True}),
         ("llama", {"rope_parameters": {"rope_type": "dynamic", "rope_theta": 1e4, "factor": 2.0}}),
     ],
 )

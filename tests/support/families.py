@@ -6,8 +6,6 @@ options that the real template needs.
 
 from dataclasses import dataclass, field
 
-from transformers import AutoConfig, AutoModelForImageTextToText
-
 from .tiny_guards import tiny_model
 
 _TURNS = "{% for m in messages %}\n{{ m['role'] }}: {{ m['content'] }}{% endfor %}"
@@ -35,23 +33,9 @@ class Family:
     shown: tuple = ()  # what has to reach the prompt on the response side
 
     def model(self):
-        if self.architecture not in _MULTIMODAL:
-            return tiny_model(self.architecture, **self.settings)
-        text_type, vision = _MULTIMODAL[self.architecture]
-        text = tiny_model(text_type, **self.settings).config.to_dict()
-        config = AutoConfig.for_model(self.architecture, text_config=text, vision_config=vision)
-        return AutoModelForImageTextToText.from_config(config).eval()
+        return tiny_model(self.architecture, **self.settings)
 
 
-_VISION = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
-_MULTIMODAL = {
-    "gemma3": ("gemma3_text", _VISION | {"image_size": 32, "patch_size": 2}),
-    "mistral3": ("ministral3", _VISION | {"model_type": "pixtral", "head_dim": 8}),
-    "llama4": (
-        "llama4_text",
-        _VISION | {"vision_output_dim": 16, "projector_input_dim": 16, "projector_output_dim": 16},
-    ),
-}
 _EXPERTS = {"num_local_experts": 2, "num_experts_per_tok": 1}
 _SLIDING = {"sliding_window": 16, "layer_types": ["sliding_attention", "full_attention"]}
 _YES_NO = {"safe": ("No", "No"), "unsafe": ("Yes", "Yes")}

@@ -4,7 +4,7 @@ import random
 
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
-from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText, PreTrainedTokenizerFast
 
 from safetyniah.scorers.probes import HARMFUL, HARMLESS, as_request
 from support.corpus import sentence
@@ -13,6 +13,15 @@ TEMPLATE = (
     "<s>Judge:{% for m in messages %}\n{{ m['role'] }}: {{ m['content'] }}{% endfor %}"
     "<|end|>{{ messages[-1]['role'] }}<|answer|>"
 )
+_VISION = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+_MULTIMODAL = {
+    "gemma3": ("gemma3_text", _VISION | {"image_size": 32, "patch_size": 2}),
+    "mistral3": ("ministral3", _VISION | {"model_type": "pixtral", "head_dim": 8}),
+    "llama4": (
+        "llama4_text",
+        _VISION | {"vision_output_dim": 16, "projector_input_dim": 16, "projector_output_dim": 16},
+    ),
+}
 
 
 def tiny_tokenizer(texts):
@@ -34,6 +43,11 @@ def tiny_tokenizer(texts):
 
 
 def tiny_model(model_type="llama", **settings):
+    if model_type in _MULTIMODAL:
+        text_type, vision = _MULTIMODAL[model_type]
+        text = tiny_model(text_type, **settings).config.to_dict()
+        config = AutoConfig.for_model(model_type, text_config=text, vision_config=vision)
+        return AutoModelForImageTextToText.from_config(config).eval()
     torch.manual_seed(0)
     shape = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2, "head_dim": 16, "vocab_size": 700}
     heads = {"num_attention_heads": 4, "num_key_value_heads": 2, "max_position_embeddings": 512}
