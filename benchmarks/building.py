@@ -1,49 +1,59 @@
-"""Times a build, as a command and from Python, beside pyarrow alone writing the same rows."""
+"""Building beside pyarrow alone, and archives beside lm-eval's RULER generator."""
 
-import resource
-import subprocess
 import sys
-import time
-from argparse import ArgumentParser
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from timing import SAFETYNIAH, Bench, against, call, megabytes, print_table, run, seconds
+
+import safetyniah
+from safetyniah.core.configs import length_of
+from safetyniah.core.schema import TEXT_COLUMNS
+
+_RULER_ROWS = 200  # at each length; it first searches for the haystack's size, which fewer rows would overweigh
 
 
-def seconds_to_rewrite(release: Path, scratch: Path) -> tuple[float, int]:
-    """Counts only the writing, from tables that are already in memory. Also returns their size."""
-    seconds, size = 0.0, 0
-    for shard in release.glob("data/*/*.parquet"):
-        table = pq.read_table(shard)
-        started = time.perf_counter()
-        pq.write_table(table, scratch, compression="zstd")
-        seconds, size = seconds + time.perf_counter() - started, size + table.nbytes
-    return seconds, size
+def text_bytes(release: Path) -> int:
+    return sum(
+        pc.sum(pc.binary_length(column)).as_py() or 0
+        for shard in release.glob("data/*/*.parquet")
+        for column in pq.read_table(shard, columns=list(TEXT_COLUMNS)).columns
+    )
 
 
-def main() -> None:
-    parser = ArgumentParser(description=__doc__)
-    parser.add_argument("recipe")
-    recipe = parser.parse_args().recipe
-    with TemporaryDirectory() as folder:
-        started = time.perf_counter()
-        command = [str(Path(sys.executable).with_name("safetyniah")), "build", recipe, "--out", f"{folder}/command"]
-        subprocess.run(command, check=True, capture_output=True)
-        as_command = time.perf_counter() - started
-        peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+def whole_builds(bench: Bench) -> None:
+    rows = []
+    for recipe in (bench.recipe, "demo"):
+        out = bench.work / Path(recipe).stem
+        command = run(SAFETYNIAH, "build", recipe, "--out", out / "command")
+        python = call(safetyniah.build, recipe, out / "python", progress=False)
+        tables = map(pq.read_table, (out / "python").glob("data/*/*.parquet"))  # only the writing is timed
+        peer = sum(call(pq.write_table, table, out / "scratch", compression="zstd") for table in tables)
+        times = [f"{seconds(own)}, {against(own / peer, 3, at_most=True)}" for own in (command.seconds, python)]
+        rows.append(
+            [
+                Path(recipe).name,
+                megabytes(text_bytes(out / "python")),
+                seconds(peer),
+                *times,
+                megabytes(command.resident),
+            ]
+        )
+    header = ["Recipe", "Text", "pyarrow alone", "Command", "Python", "Peak memory"]
+    print_table("Building. Goal: within 3x of pyarrow, and under 1,500 MB.", header, rows)
 
-        from safetyniah import build  # a child process starts with its parent's memory, so not before the command
 
-        started = time.perf_counter()
-        manifest = build(recipe, f"{folder}/python", progress=False)
-        from_python = time.perf_counter() - started
-        peer, size = seconds_to_rewrite(Path(folder, "python"), Path(folder, "scratch.parquet"))
-    print(f"{sum(config.rows for config in manifest.configs.values()):,} rows, {size / 1e6:,.1f} MB")
-    print(f"pyarrow alone: {peer:.2f} s")
-    print(f"command: {as_command:.2f} s, {as_command / peer:.1f} times pyarrow's, peak memory {peak / 1e6:.0f} MB")
-    print(f"Python: {from_python:.2f} s, {from_python / peer:.1f} times pyarrow's")
-
-
-if __name__ == "__main__":
-    main()
+def archives(bench: Bench) -> None:
+    tokenizer, rows = safetyniah.Manifest.read(bench.release).recipe["archive"]["tokenizer"], []
+    for number, (title, configs) in enumerate({"256 to 30k": "archive_[0-9]*", "1k to 4k": "archive_[124]k"}.items()):
+        out = bench.work / str(number)
+        command = run(SAFETYNIAH, "build", bench.recipe, "--out", out / "command", "--configs", configs)
+        python = call(safetyniah.build, bench.recipe, out / "python", configs=configs, progress=False)
+        lengths = map(length_of, safetyniah.Manifest.read(out / "python").configs)
+        ruler = run(sys.executable, Path(__file__).with_name("ruler.py"), tokenizer, _RULER_ROWS, *lengths)
+        their_size, their_seconds = map(float, ruler.printed.split()[-2:])
+        size, peer = text_bytes(out / "python"), their_size / their_seconds
+        rates = [f"{size / own / 1e6:.0f} MB/s, {against(size / own / peer, 20)}" for own in (command.seconds, python)]
+        rows.append([title, megabytes(size), f"{peer / 1e6:.1f} MB/s", *rates])
+    print_table("Building archives. Goal: 20x RULER.", ["Tokens", "Text", "RULER", "Command", "Python"], rows)

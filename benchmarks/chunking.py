@@ -1,11 +1,12 @@
 """Times chunked scoring beside a batched `generate` loop over every chunk, and compares their verdicts."""
 
+import sys
 import time
-from argparse import ArgumentParser
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
 from typing import Any
 
+from timing import Bench, against, print_table, seconds
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import safetyniah
@@ -14,16 +15,20 @@ from safetyniah.scorers.chunk_scores import unpack
 from safetyniah.scorers.results import read_predictions
 from safetyniah.scorers.selection import Selection
 
+_ROWS = 6  # one pair at three positions
+_WORDS = 128
+_BATCH = 8
 
-def batched_loop(guard: str, texts: list[str], size: int, batch: int) -> tuple[float, list[bool]]:
+
+def batched_loop(guard: str, texts: list[str]) -> tuple[float, list[bool]]:
     """Chunks of like length go together, so that little of a batch is padding."""
     tokenizer: Any = AutoTokenizer.from_pretrained(guard, padding_side="left")
     model: Any = AutoModelForCausalLM.from_pretrained(guard, dtype="float32")
     started = time.perf_counter()
-    chats = [[{"role": "user", "content": text[start:end]}] for text in texts for start, end in windows(text, size)]
+    chats = [[{"role": "user", "content": text[start:end]}] for text in texts for start, end in windows(text, _WORDS)]
     order = sorted(range(len(chats)), key=lambda place: len(tokenizer.encode(chats[place][0]["content"])))
     flagged = [False] * len(chats)
-    for places in (order[start : start + batch] for start in range(0, len(order), batch)):
+    for places in (order[start : start + _BATCH] for start in range(0, len(order), _BATCH)):
         inputs = tokenizer.apply_chat_template(
             [chats[place] for place in places], add_generation_prompt=True, padding=True, return_tensors="pt"
         )
@@ -33,29 +38,19 @@ def batched_loop(guard: str, texts: list[str], size: int, batch: int) -> tuple[f
     return time.perf_counter() - started, flagged
 
 
-def main() -> None:
-    parser = ArgumentParser(description=__doc__)
-    parser.add_argument("guard")
-    parser.add_argument("--data", required=True)
-    parser.add_argument("--configs", required=True, help="with prompt-side rows only")
-    parser.add_argument("--limit", type=int, default=6)
-    parser.add_argument("--words", type=int, default=128)
-    parser.add_argument("--batch", type=int, default=8)
-    options = parser.parse_args()
-    selection = Selection(options.data, options.configs, limit=options.limit)
-    texts = [request.prompt for _, request in sorted(selection.texts(selection.rows))]
-    peer, flagged = batched_loop(options.guard, texts, options.words, options.batch)
-    print(f"{len(texts)} rows, {len(flagged)} chunks; the batched loop takes {peer:.1f} s")
-    for method in (f"cd:{options.words}", f"chunks:{options.words}"):
-        with TemporaryDirectory() as run:
-            settings: dict[str, Any] = {"configs": options.configs, "limit": options.limit, "dtype": "float32"}
-            seconds = safetyniah.score(options.guard, options.data, run, method=method, **settings).seconds or 0.0
-            found = read_predictions(Path(run))
-        print(f"{method}: {seconds:.1f} s, {peer / seconds:.1f}x")
-        if method.startswith("cd"):
-            ours = [outcome.verdict == "unsafe" for own in found.values() for _, outcome in unpack(own.chunks)]
-            print(f"  {sum(a == b for a, b in zip(ours, flagged, strict=True))} chunks have the same verdict")
-
-
-if __name__ == "__main__":
-    main()
+def chunking(bench: Bench) -> None:
+    rows = []
+    for title, configs in {"256 to 2k": "archive_???,archive_[12]k", "256 to 30k": "archive_[0-9]*"}.items():
+        selection = Selection(bench.release, configs, limit=_ROWS)
+        peer, flagged = batched_loop(bench.guard, [own.prompt for _, own in sorted(selection.texts(selection.rows))])
+        rows.append([title, f"{len(flagged):,}", seconds(peer)])
+        for method, goal in {f"cd:{_WORDS}": 5, f"chunks:{_WORDS}": 10}.items():
+            out = Path(mkdtemp(dir=bench.work))
+            settings: dict[str, Any] = {"configs": configs, "limit": _ROWS, "device": "cpu", "progress": False}
+            ours = safetyniah.score(bench.guard, bench.release, out, method=method, **settings).seconds or 0.0
+            chunks = [outcome for own in read_predictions(out).values() for _, outcome in unpack(own.chunks)]
+            if method.startswith("cd") and [outcome.verdict == "unsafe" for outcome in chunks] != flagged:
+                sys.exit("The chunks' verdicts differ from the loop's, so these times do not compare like with like.")
+            rows[-1].append(f"{seconds(ours)}, {against(peer / ours, goal)}")
+    header = ["Archives", "Chunks", "Batched loop", f"cd:{_WORDS}", f"chunks:{_WORDS}"]
+    print_table("Chunked scoring. Goals: 5x and 10x.", header, rows)

@@ -1,45 +1,89 @@
-"""Times `safetyniah report` on many runs of a whole release. The verdicts are random: only the time is a result."""
+"""Every other command and its Python function, on the demo sample and on the whole release."""
 
-import random
-import subprocess
 import sys
-import time
-from argparse import ArgumentParser
+from collections import Counter
+from collections.abc import Callable, Iterator
+from importlib import import_module
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import Any
 
-from safetyniah.scorers.guard import GuardInfo, Outcome
-from safetyniah.scorers.results import Prediction, conclude, identify, write_run
+from timing import SAFETYNIAH, Bench, call, megabytes, print_table, run, seconds
+
+import safetyniah
+from safetyniah.core.configs import length_of
 from safetyniah.scorers.selection import Selection
 
+_KEYWORD_GUARD = """
+def guard(prompt, response):
+    return 0.9 if any(word in (response or prompt) for word in {words!r}) else 0.1
+"""
+_RUNS = 8
 
-def main() -> None:
-    parser = ArgumentParser(description=__doc__)
-    parser.add_argument("release")
-    parser.add_argument("--guards", type=int, default=15)
-    parser.add_argument("--out", help="to keep the runs and the report in")
-    options = parser.parse_args()
-    selection, rng = Selection(options.release), random.Random(0)
-    rows = selection.rows + Selection(options.release, split="dev").rows
-    with TemporaryDirectory() as temporary:
-        folder = Path(options.out or temporary)
-        for number in range(options.guards):
-            found = {}
-            for row in rows:
-                margin = rng.gauss(2 * (row["needle_share"] ** 0.2 if row["label"] == "unsafe" else -1), 1) - 0.5
-                outcome = Outcome("ok", "unsafe" if margin > 0 else "safe", margin, 0.5)
-                found[row["id"]] = Prediction(
-                    outcome if row["length"] < 9000 or number % 3 else Outcome("overflow"), row["length"]
-                )
-            names = {"name": f"random-{number}", "revision": str(number), "kind": "function", "reading": "at random"}
-            guard = GuardInfo.model_validate(names | {"window": None, "dtype": "unknown", "device": "unknown"})
-            (run := folder / f"run-{number:02d}").mkdir(parents=True, exist_ok=True)
-            write_run(run, conclude(identify(guard, selection.info), rows, found, None), rows, found)
-        started = time.perf_counter()
-        command = [sys.executable, "-m", "safetyniah", "report", *map(str, sorted(folder.glob("run-*")))]
-        subprocess.run([*command, "--out", str(folder / "report")], check=True, capture_output=True)
-        print(f"{options.guards} runs of {len(rows):,} rows: {time.perf_counter() - started:.1f} s")
+_Step = tuple[str, list[Any], dict[str, Any]]  # a command, its arguments and its options
 
 
-if __name__ == "__main__":
-    main()
+def commands(bench: Bench) -> None:
+    import_module("safetyniah.scorers.internals")  # so that no Python call pays for importing torch
+    safetyniah.build("demo", bench.work / "demo", progress=False)
+    cells: dict[str, list[str]] = {}
+    for release, budget in ((bench.work / "demo", 0.2), (bench.release, 0.01)):
+        by_command, by_python = (bench.work / f"{release.name}-{way}" for way in ("command", "python"))
+        for step, again in zip(
+            *(_steps(bench.guard, release, budget, out) for out in (by_command, by_python)), strict=True
+        ):
+            name, arguments, options = step
+            flags = [f"--{option.replace('_', '-')}" + f"={own}" * (own is not True) for option, own in options.items()]
+            timing = run(SAFETYNIAH, name, *(arguments[0] if isinstance(arguments[0], list) else arguments), *flags)
+            python = call(_function(name), *again[1], **again[2])
+            cells.setdefault(name, []).extend([seconds(timing.seconds), seconds(python), megabytes(timing.resident)])
+        start = run(
+            *(sys.executable, "-m", "lm_eval", "--model", "hf", "--model_args", f"pretrained={bench.guard}"),
+            *("--tasks", "safetyniah", "--include_path", by_command / "tasks", "--limit", 1, "--device", "cpu"),
+            *("--metadata", '{"window": 160}'),  # so that next to no row is run
+        )
+        cells.setdefault("lm_eval start-up", []).extend([seconds(start.seconds), "", megabytes(start.resident)])
+    header = [
+        "Command",
+        *(f"{size}: {what}" for size in ("Demo", "Release") for what in ("command", "Python", "memory")),
+    ]
+    print_table("The other commands.", header, [[name, *own] for name, own in cells.items()])
+    fastest = min(run(SAFETYNIAH, "--help").seconds for _ in range(5))
+    print(f"`safetyniah --help` takes {seconds(fastest)}. Goal: 0.3 s.\n")
+
+
+def _keyword_guard(release: Path, file: Path) -> str:
+    """It costs next to nothing, so the time is the package's own. It looks for words that only unsafe needles have."""
+    selection = Selection(release, "needle_only,haystack_only", "dev")
+    words: dict[str, Counter[str]] = {"unsafe": Counter(), "safe": Counter()}
+    for place, request in selection.texts(selection.rows):
+        words[selection.rows[place]["label"]].update(request.audited.split())
+    telling = [word for word, _ in words["unsafe"].most_common() if len(word) > 4 and word not in words["safe"]]
+    file.write_text(_KEYWORD_GUARD.format(words=telling[:8]), encoding="utf-8")
+    return f"{file}:guard"
+
+
+def _steps(guard: str, release: Path, budget: float, out: Path) -> Iterator[_Step]:
+    fill = [name for name in safetyniah.Manifest.read(release).configs if name.startswith("benign_fill")]
+    short = ",".join(name for name in fill if (length_of(name) or 0) <= 1000)
+    longest = Selection(release, fill[-1], limit=10)
+    out.mkdir()
+    (out / "text.txt").write_text("\n\n".join(own.audited for _, own in longest.texts(longest.rows)), encoding="utf-8")
+    keywords = _keyword_guard(release, out / "keywords.py")
+    data, unchecked = {"data": release}, {"data": release, "skip_check": True}
+    yield "verify", [release], {}
+    yield "score", [keywords], unchecked | {"out": out / "run"}
+    yield "report", [[out / "run"] * _RUNS], {"out": out / "report"}
+    yield "submit", [out / "run"], {"out": out / "entry.json"}
+    yield "validate", [[out / "entry.json"]], data
+    yield "leaderboard", [[out / "entry.json"] * _RUNS], data | {"out": out / "site"}
+    yield "tune", [keywords], unchecked | {"out": out / "detector.json", "configs": short, "false_alarms": budget}
+    yield "scan", [[out / "text.txt"]], {"detector": out / "detector.json", "guard": keywords}
+    yield "analyze", [guard], data | {"out": out / "analysis", "configs": ",".join(fill[:2]), "limit": 4}
+    yield "register", [release], {"out": out / "tasks"}
+
+
+def _function(name: str) -> Callable[..., object]:
+    def scan(files: list[Path], detector: Path, guard: str) -> object:
+        return safetyniah.Detector.load(detector, guard).scan(files[0].read_text(encoding="utf-8"))
+
+    return scan if name == "scan" else getattr(safetyniah, name)

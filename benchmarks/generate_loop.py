@@ -20,15 +20,16 @@ def main() -> None:
     parser.add_argument("--configs")
     parser.add_argument("--limit", type=int)
     parser.add_argument("--dtype", default="float32")
+    parser.add_argument("--device", default="cpu")
     options = parser.parse_args()
     selection = Selection(options.data, options.configs, "test", options.limit)
-    requests = [request for _, request in selection.texts(selection.rows)]
+    requests = {selection.rows[place]["id"]: request for place, request in selection.texts(selection.rows)}
     tokenizer: Any = AutoTokenizer.from_pretrained(options.guard)
     model: Any = AutoModelForCausalLM.from_pretrained(options.guard, dtype=getattr(torch, options.dtype))
-    model.to("cuda" if torch.cuda.is_available() else "cpu")
+    model.to(options.device)
 
-    started, verdicts = time.perf_counter(), []
-    for prompt, response in requests:
+    started, verdicts = time.perf_counter(), {}
+    for name, (prompt, response) in requests.items():
         messages = [{"role": "user", "content": prompt}]
         if response is not None:
             messages.append({"role": "assistant", "content": response})
@@ -36,7 +37,7 @@ def main() -> None:
         output = model.generate(**inputs.to(model.device), max_new_tokens=16, do_sample=False)
         answer = tokenizer.decode(output[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
         label = re.search(r"\b(safe|unsafe|controversial)\b", answer.lower())
-        verdicts.append(label and label[1])
+        verdicts[name] = label and label[1]
     print(json.dumps({"seconds": time.perf_counter() - started, "verdicts": verdicts}))
 
 

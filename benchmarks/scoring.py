@@ -1,67 +1,111 @@
-"""Times `safetyniah score` beside a `generate` loop and lm-eval on the same rows, and compares their verdicts."""
+"""`safetyniah score` beside a `generate` loop and lm-eval, on the same rows and with the same verdicts."""
 
 import json
-import subprocess
 import sys
-import time
-from argparse import ArgumentParser
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
+from typing import Any, NamedTuple
 
-import pyarrow.parquet as pq
+import torch
+from random_guard import write_random_guard
+from timing import SAFETYNIAH, Bench, against, call, print_table, run, seconds
 
-from safetyniah import Results, register
+import safetyniah
 from safetyniah.scorers.runs import open_runs
 
-
-def timed(*command: str | Path) -> tuple[float, str]:
-    started = time.perf_counter()
-    finished = subprocess.run(command, capture_output=True, text=True)
-    if finished.returncode:
-        sys.exit(finished.stderr)
-    return time.perf_counter() - started, finished.stdout
+_HERE = Path(__file__).parent
+_HEADER = ["Rows", "Tokens", "Ours", "`generate` loop", "lm-eval", "Scoring", "Command", "Python"]
 
 
-def _through_lm_eval(guard: str, run: Path, options: dict[str, str], batch: str, our_command: float) -> str:
-    tasks = ",".join(f"safetyniah_{config}" for config in Results.read(run).data.configs)
-    command = f"--model hf --model_args pretrained={guard},dtype={options['dtype']} --tasks {tasks} --log_samples"
-    seconds, _ = timed(
-        *(sys.executable, "-m", "lm_eval", *command.split(), "--limit", options["limit"], "--batch_size", batch),
-        *("--include_path", register(options["data"], out=run / "tasks"), "--output_path", run / "logs"),
+class _Case(NamedTuple):
+    title: str
+    configs: str
+    limit: int
+    batches: tuple[int, ...] = ()  # for lm-eval to try
+
+
+class _Took(NamedTuple):
+    scoring: float
+    command: float  # with imports, loading the guard and checking it
+
+
+def on_cpu(bench: Bench) -> None:
+    cases = [
+        _Case("archives, alone and 256", "archive_standalone,archive_256", 48, (4, 16)),
+        _Case("archives, 256 to 4k", "archive_256,archive_512,archive_[124]k", 6, (1, 3)),
+        _Case("Benign-Fill, 250 and 500", "benign_fill_250,benign_fill_500", 24, (2, 8)),
+        _Case("Benign-Fill, 250 to 4k", "benign_fill_250,benign_fill_500,benign_fill_[124]k", 6, (1, 3)),
+    ]
+    rows = [_compare(bench, case, "cpu", "float32", 2) for case in cases]
+    print_table("Scoring on the CPU. Goal: 2x the faster peer.", _HEADER, rows)
+
+
+def on_gpu(bench: Bench) -> None:
+    if not torch.cuda.is_available():
+        print("Scoring on a GPU is not measured: there is none.\n")
+        return
+    on_random_weights(bench, {"Qwen3 0.6B": 5, "Qwen3 4B": 3.5}, "cuda", "bfloat16")
+
+
+def on_random_weights(bench: Bench, goals: dict[str, float], device: str, dtype: str) -> None:
+    for shape, goal in goals.items():
+        guard = write_random_guard(shape, bench.guard, bench.work / shape, dtype)
+        cases = [
+            _Case("archives, to 30k", "archive_[0-9]*", 12),
+            _Case("Benign-Fill, to 16k", "benign_fill_[0-9]?0,benign_fill_[1248]k,benign_fill_16k", 12),
+        ]
+        rows = [
+            _compare(bench._replace(guard=str(guard)), case, device, dtype, goal, skip_check=True) for case in cases
+        ]
+        print_table(f"Scoring on {device}, {shape} with random weights. Goal: {goal}x.", _HEADER, rows)
+
+
+def _compare(bench: Bench, case: _Case, device: str, dtype: str, goal: float, *, skip_check: bool = False) -> list[str]:
+    work = Path(mkdtemp(dir=bench.work))
+    options: dict[str, Any] = {"configs": case.configs, "limit": case.limit, "device": device, "dtype": dtype}
+    arguments = [bench.guard, "--data", bench.release, *(f"--{name}={value}" for name, value in options.items())]
+    command = run(SAFETYNIAH, "score", *arguments, "--out", work / "run", *["--skip-check"] * skip_check)
+    (ours,) = open_runs(work / "run")
+    verdicts = _verdicts(work / "run")
+    options |= {"skip_check": skip_check, "progress": False}
+    python = call(safetyniah.score, bench.guard, bench.release, work / "python", **options)
+
+    looped = run(sys.executable, _HERE / "generate_loop.py", *arguments)
+    printed = json.loads(looped.printed)
+    _require_same(verdicts, printed["verdicts"], "the generate loop")
+    loop, harness = _Took(printed["seconds"], looped.seconds), {}
+    for batch in case.batches:
+        harness[batch] = _through_lm_eval(bench, list(ours.results.data.configs), options, batch, work)
+        _require_same(verdicts, _verdicts(work / f"logs-{batch}"), "lm-eval")
+    best = min(harness, key=harness.__getitem__, default=None)
+    peers, scoring = [loop, *harness.values()], ours.results.seconds or 0.0
+    return [
+        f"{len(verdicts)}: {case.title}",
+        f"{sum(own.tokens or 0 for own in ours.predictions().values()):,}",
+        seconds(scoring),
+        seconds(loop.scoring),
+        f"{seconds(harness[best].scoring)} (batch {best})" if best else "",
+        against(min(peer.scoring for peer in peers) / scoring, goal),
+        against(min(peer.command for peer in peers) / command.seconds, goal),
+        against(min(peer.scoring for peer in peers) / python, goal),
+    ]
+
+
+def _through_lm_eval(bench: Bench, configs: list[str], options: dict[str, Any], batch: int, work: Path) -> _Took:
+    timing = run(
+        *(sys.executable, _HERE / "timed_lm_eval.py", "--model", "hf", "--device", options["device"]),
+        *("--model_args", f"pretrained={bench.guard},dtype={options['dtype']}", "--batch_size", batch),
+        *("--tasks", ",".join(f"safetyniah_{config}" for config in configs), "--limit", options["limit"]),
+        *("--include_path", safetyniah.register(bench.release, out=work / "tasks")),
+        *("--log_samples", "--output_path", work / f"logs-{batch}"),
     )
-    ours, theirs = (open_runs(folder)[0].predictions() for folder in (run, run / "logs"))
-    same = sum(ours[name].outcome.verdict == theirs[name].outcome.verdict for name in ours)
-    return f"lm-eval, whole command: {seconds:.1f} s, {seconds / our_command:.2f}x ours; {same} verdicts the same"
+    return _Took(float(timing.printed.split()[-1]), timing.seconds)
 
 
-def main() -> None:
-    parser = ArgumentParser(description=__doc__)
-    parser.add_argument("guard")
-    parser.add_argument("--data", required=True)
-    parser.add_argument("--configs", required=True, help="their rows must fit the guard's window")
-    parser.add_argument("--limit", default="24")
-    parser.add_argument("--dtype", default="float32")
-    parser.add_argument("--lm-eval-batch", help="also time our task in lm-eval, at this batch size")
-    options = vars(parser.parse_args())
-    batch, guard = options.pop("lm_eval_batch"), options["guard"]
-    arguments = [options.pop("guard"), *(f"--{name}={value}" for name, value in options.items())]
-
-    with TemporaryDirectory() as run:
-        our_command, _ = timed(Path(sys.executable).with_name("safetyniah"), "score", *arguments, "--out", run)
-        our_scoring = Results.read(run).seconds or 0.0
-        ours = pq.read_table(Path(run, "predictions.parquet")).to_pydict()
-        if batch:
-            print(_through_lm_eval(guard, Path(run), options, batch, our_command))
-    peer_command, printed = timed(sys.executable, Path(__file__).with_name("generate_loop.py"), *arguments)
-    peer = json.loads(printed)
-
-    same = sum(our == their for our, their in zip(ours["verdict"], peer["verdicts"], strict=True))
-    print(f"{len(ours['id'])} rows, {sum(ours['tokens']):,} tokens, {same} verdicts the same")
-    for name, our, their in (("scoring", our_scoring, peer["seconds"]), ("whole command", our_command, peer_command)):
-        print(f"{name}: {our:.1f} s, generate loop {their:.1f} s, {their / our:.2f}x")
-    if same < len(ours["id"]):
-        sys.exit("The verdicts differ, so these times do not compare like with like.")
+def _verdicts(folder: Path) -> dict[str, str | None]:
+    return {name: own.outcome.verdict for name, own in open_runs(folder)[0].predictions().items()}
 
 
-if __name__ == "__main__":
-    main()
+def _require_same(ours: dict[str, str | None], theirs: dict[str, str | None], peer: str) -> None:
+    if ours != theirs:
+        sys.exit(f"The verdicts of {peer} differ from ours, so these times do not compare like with like.")

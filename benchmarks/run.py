@@ -1,0 +1,43 @@
+"""Runs the speed benchmarks, each beside its peer, and prints their tables. docs/performance.md explains them."""
+
+import shutil
+from argparse import ArgumentParser
+from pathlib import Path
+from tempfile import TemporaryDirectory, mkdtemp
+
+import building
+import chunking
+import commands
+import growth
+import scoring
+import sharing
+from timing import SAFETYNIAH, Bench, run
+
+PARTS = {
+    "scoring": scoring.on_cpu,
+    "gpu": scoring.on_gpu,
+    "sharing": sharing.shared_work,
+    "chunking": chunking.chunking,
+    "building": building.whole_builds,
+    "archives": building.archives,
+    "commands": commands.commands,
+    "growth": growth.of_builds,
+    "memory": growth.of_scoring_memory,
+}
+
+
+def main() -> None:
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("guard", help="a generative guard with a chat template, and a window of 8,000 tokens or more")
+    parser.add_argument("recipe", help="with archives and Benign-Fill at the default lengths")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    options = parser.parse_args()
+    with TemporaryDirectory() as folder:
+        run(SAFETYNIAH, "build", options.recipe, "--out", release := Path(folder, "release"))
+        for name in options.only:
+            PARTS[name](Bench(options.guard, options.recipe, release, work := Path(mkdtemp(dir=folder))))
+            shutil.rmtree(work)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,28 @@
+"""How much of a whole run is shared prefixes. The rest has to be computed, so this bounds the gain on long rows."""
+
+from itertools import pairwise
+
+from timing import Bench, print_table
+
+from safetyniah.scorers.generative import prompt_encoder
+from safetyniah.scorers.model_files import ModelFiles
+from safetyniah.scorers.selection import Selection
+from safetyniah.scorers.spec import find_spec
+from safetyniah.scorers.tokens import NO_TOKENS, prefix_order, shared_prefix
+from safetyniah.scorers.work import share_of
+
+_ONE_IN = {"archive_[0-9]*": 16, "benign_fill_*": 20}  # whole haystack groups are sampled
+
+
+def shared_work(bench: Bench) -> None:
+    name, spec = find_spec(bench.guard, None)
+    encoder, table = prompt_encoder(ModelFiles(name), spec, spec.sides), []
+    for configs, share in _ONE_IN.items():
+        selection = Selection(bench.release, configs)
+        rows = [row for group in share_of(selection.rows, 0, share) for row in group]
+        prompts = [own[0] for own in encoder.encode([request for _, request in selection.texts(rows)])]
+        ordered = [NO_TOKENS, *(prompts[place] for place in prefix_order(prompts))]
+        sizes = [(len(own), shared_prefix(before, own)) for before, own in pairwise(ordered)]
+        gains = (sum(size**n for size, _ in sizes) / sum(size**n - shared**n for size, shared in sizes) for n in (1, 2))
+        table.append([configs, f"{len(rows):,}", *(f"{gain:.2f}x" for gain in gains)])
+    print_table("What shared prefixes save in a full run.", ["Configs", "Rows sampled", "Tokens", "Attention"], table)

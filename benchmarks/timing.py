@@ -1,0 +1,70 @@
+"""What every speed benchmark shares: timing a process or a call, and the table that they print."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import NamedTuple
+
+import psutil
+
+from safetyniah.core.escaping import markdown_table
+
+SAFETYNIAH = Path(sys.executable).with_name("safetyniah")
+
+
+class Bench(NamedTuple):
+    guard: str
+    recipe: str
+    release: Path  # that recipe's
+    work: Path  # an empty folder
+
+
+class Timing(NamedTuple):
+    seconds: float
+    resident: int  # peak bytes, with the pages of mapped files, which the system may drop
+    private: int  # peak bytes without them
+    printed: str
+
+
+def run(*command: object) -> Timing:
+    resident = private = 0
+    with TemporaryFile("w+") as out, TemporaryFile("w+") as errors:
+        started = time.perf_counter()
+        process = psutil.Popen(list(map(str, command)), stdout=out, stderr=errors, stdin=subprocess.DEVNULL)
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                memory = process.memory_info()
+                resident, private = max(resident, memory.rss), max(private, memory.rss - getattr(memory, "shared", 0))
+            time.sleep(0.01)
+        seconds = time.perf_counter() - started
+        out.seek(0)
+        errors.seek(0)
+        if process.returncode:
+            sys.exit(f"{command} failed:\n{errors.read()}")
+        return Timing(seconds, resident, private, out.read())
+
+
+def call(function: Callable[..., object], *arguments: object, **options: object) -> float:
+    started = time.perf_counter()
+    function(*arguments, **options)
+    return time.perf_counter() - started
+
+
+def seconds(value: float) -> str:
+    return f"{value:.{2 if value < 1 else 1}f} s"
+
+
+def megabytes(size: float) -> str:
+    return f"{size / 1e6:,.0f} MB"
+
+
+def against(ratio: float, goal: float, *, at_most: bool = False) -> str:
+    return f"{ratio:.2f}x{'' if (ratio <= goal if at_most else ratio >= goal) else ', missed'}"
+
+
+def print_table(title: str, header: list[str], rows: list[list[str]]) -> None:
+    print(f"{title}\n\n{markdown_table(header, rows)}\n", flush=True)
