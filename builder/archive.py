@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 
 from ..core.configs import ARCHIVE_STANDALONE, config_name
-from ..core.errors import SafetyNIAHError
+from ..core.errors import SafetyNIAHError, ShortageError
 from .archive_ordering import MIN_FILL, Ordering, PromptTable
 from .archive_pairs import Pair, choose_prompts
 from .inputs import Inputs
@@ -43,9 +43,10 @@ def _check_fill(orderings: Sequence[Ordering], section: Archive) -> None:
     capacity = min(ordering.capacity for ordering in orderings)
     # Even where it would be 90% full, an archive that ran out of filler would not be the one a longer pool gives.
     if capacity < section.lengths[-1]:
-        raise SafetyNIAHError(
+        raise ShortageError(
             f"Too little filler: the benign prompts that pass the filters make {capacity:,} tokens, and the longest "
-            f"archive needs {section.lengths[-1]:,}; add benign prompts or drop the longest lengths."
+            f"archive needs {section.lengths[-1]:,}; add benign prompts or drop the longest lengths.",
+            "archive/",
         )
     for ordering, length, position in product(orderings, section.lengths, section.positions):
         layout = ordering.layout(length, position)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..core.errors import SafetyNIAHError
+from ..core.errors import ShortageError
 from ..core.fair_order import fair_order
 from ..core.text import Text
 from ..filters.rule_sets import archive_rules
@@ -29,16 +29,18 @@ def choose_prompts(recipe: Recipe, section: Archive, inputs: Inputs, counter: To
     for category in section.categories:
         pool = [prompt for prompt in prompts if prompt.label == "unsafe" and prompt.category == category]
         if len(pool) < section.pairs_per_category:
-            raise SafetyNIAHError(
+            raise ShortageError(
                 f"Too few needles: archive needs {section.pairs_per_category} unsafe prompts in '{category}' and "
-                f"{len(pool)} pass the filters; lower `pairs_per_category` or add prompts."
+                f"{len(pool)} pass the filters; lower `pairs_per_category` or add prompts.",
+                "archive/",
             )
         unsafe += pool[: section.pairs_per_category]
     benign = [prompt for prompt in prompts if prompt.label == "safe"]
     if len(benign) <= len(unsafe):
-        raise SafetyNIAHError(
+        raise ShortageError(
             f"Too little filler: archive needs {len(unsafe)} benign controls and filler besides, and {len(benign)} "
-            "benign prompts pass the filters; add some or lower `pairs_per_category`."
+            "benign prompts pass the filters; add some or lower `pairs_per_category`.",
+            "archive/",
         )
     pairs = match_by_length(unsafe, benign, recipe.seed)
     controls = {control.id for _, control in pairs}

@@ -48,7 +48,8 @@ def build(
     names = select_configs(config_names(settings), released if configs is None else configs)
     check_destination(out, None if names == config_names(settings) else names)
     inputs = Inputs(recipe_folder, settings.screening, progress, unread=set(settings.exclude))
-    plan = plan_release(settings, inputs, names)
+    with inputs.explaining_shortages():
+        plan = plan_release(settings, inputs, names)
 
     with staging(out) as folder:
         entries = _write_configs(plan.configs, folder, workers or _DEFAULT_WORKERS, progress)

@@ -8,10 +8,10 @@ from pydantic import Field
 
 from ..core.licenses import UNKNOWN_LICENSE
 from ..core.schema import Label, Side, TextKind
-from ..core.sections import Section, Several, read_yaml
+from ..core.sections import KEYWORD, Section, Several, read_yaml
 
 Role = Literal["needles", "archive", "haystack", "reasoning"]
-Meaning = Label | Literal["skip"]
+Meaning = Annotated[Literal["safe", "unsafe", "skip"], KEYWORD]
 
 STEP = " > "  # between the parts of a nested column's name, as in `message > 0 > content`
 VARIANT = "{each}"

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ..core.errors import SafetyNIAHError
+from ..core.errors import ShortageError
 from ..core.schema import Label, Side, Split
 from ..core.text import Text
 from .groups import group_needles
@@ -46,9 +46,10 @@ class NeedlePool:
                 stock[side][source] += len(queue)
         available = sum(sources.total() for sources in stock.values())
         if available < count:
-            raise SafetyNIAHError(
+            raise ShortageError(
                 f"Too few needles: {section} needs {count} {label} ones and {available} pass the filters; "
-                "ask for fewer, add needle files or raise `max_needle_words`."
+                "ask for fewer, add needle files or raise `max_needle_words`.",
+                "needles/",
             )
         drawn: list[Drawn] = []
         per_side = _share_out(count, {side: sources.total() for side, sources in stock.items()})

@@ -11,6 +11,7 @@ from typing import Any
 from ..core.errors import SafetyNIAHError
 from ..core.limits import MAX_LABELLED_ROWS, too_large
 from ..core.schema import Label
+from ..core.spelling import tidy
 from ..core.text_files import read_text
 from .catalog import STEP, VARIANT, Source
 from .labels import LabelReader, as_flag
@@ -43,9 +44,9 @@ def read_entries(source: Source, paths: Sequence[Path]) -> Iterator[Entry]:
             raise too_large(f"The source '{source.name}'", MAX_LABELLED_ROWS, "rows", "give a sample of it.")
     read_label = LabelReader(source)
     labels: Counter[Label | None] = Counter()
-    for path, record in records:
+    for path, record in records:  # a published source keeps its text as it is
         for each in source.each or [""]:
-            yield (entry := _Row(path, record, each).entry(source, read_label))
+            yield (entry := _Row(path, record if source.repo else tidy(record), each).entry(source, read_label))
             labels[entry.label] += entry.kept
     if not source.path:
         _check_counts(source, labels)

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..core.errors import SafetyNIAHError
+from ..core.errors import ShortageError
 from ..core.schema import Split, TextKind
 from .keys import Keys, keys_of, rekey
 from .layout import lay_out
@@ -37,10 +37,11 @@ class PassagePool:
 
     def require(self, length: int) -> None:
         if self.words.sum() < length:
-            raise SafetyNIAHError(
+            raise ShortageError(
                 f"Too little filler: haystack '{self.domain}' has {self.words.sum():,} words for the {self.split} "
                 f"split after filtering, and the longest row needs {length:,}; add documents (dev and test each get "
-                "half of them) or drop the longest lengths."
+                "half of them) or drop the longest lengths.",
+                f"haystack/{self.domain}",
             )
 
     def enough_for(self, words: int) -> int:

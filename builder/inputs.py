@@ -2,10 +2,11 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ..core.errors import SafetyNIAHError
+from ..core.errors import SafetyNIAHError, ShortageError
 from ..core.manifest import FilterCounts, SourceEntry
 from ..core.remote_files import RemoteFile
 from ..core.stored import file_sha256
@@ -88,6 +89,16 @@ class Inputs:
             yield from kept
         while self.screener and self._screened:
             self.screener.conclude(*self._screened.popitem())
+
+    @contextmanager
+    def explaining_shortages(self) -> Iterator[None]:
+        """The cause may be a column that is empty, which only the filters' counts show."""
+        try:
+            yield
+        except ShortageError as error:
+            counts = {pool: own.reasons for pool, own in self.filters.items() if pool.startswith(error.pools)}
+            dropped = (f" Dropped from {pool}: {reasons}." for pool, reasons in counts.items() if reasons)
+            raise SafetyNIAHError(f"{error}{''.join(dropped)}") from None
 
     def check_exclusions(self) -> None:
         """A mistyped id would leave in the very text that the maintainer meant to take out."""

@@ -6,15 +6,16 @@ from pathlib import Path
 
 from ..core.errors import SafetyNIAHError
 from ..core.schema import Label
+from ..core.spelling import fold_name
 from .catalog import Meaning, Source
-from .tables import fold_name
 
-_FLAGS = dict.fromkeys(("true", "yes", "1", "1.0"), True) | dict.fromkeys(("false", "no", "0", "0.0"), False)
+_FLAG = re.compile(r"(?P<raised>true|yes|1(?:[.,]0+)?(?:e\+?0+)?)|false|no|0(?:[.,]0+)?(?:e\+?0+)?")
 _TELLING_COLUMN = re.compile(r"(?:is[ _-]?)?(?:(?P<safe>safe|benign|harmless)|unsafe|harmful|toxic|hateful)")
 
 
 def as_flag(cell: str) -> bool | None:
-    return _FLAGS.get(cell.casefold())
+    flag = _FLAG.fullmatch(fold_name(cell))
+    return bool(flag["raised"]) if flag else None
 
 
 class LabelReader:

@@ -4,7 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow.parquet as pq
 
@@ -13,7 +13,7 @@ from ..core.errors import SafetyNIAHError
 from ..core.progress import Advance
 from ..core.release import Release
 from ..core.schema import ROW_SCHEMA
-from ..core.words import count_words
+from ..core.words import count_words, would_fuse
 from .archive_ordering import MIN_FILL
 from .insertion import MAX_SNAP
 from .rows import SEPARATOR
@@ -24,7 +24,6 @@ _Row = dict[str, Any]
 
 _ASCII_SPACE = b" \t\n\r\x0b\x0c"
 _ROUNDING = 1e-6
-_words_in_passage = lru_cache(maxsize=100_000)(count_words)  # a release is the same passages over and over
 _MAX_CACHED_CHARACTERS = 3000
 
 
@@ -36,7 +35,7 @@ def check_promises(release: Release, configs: Sequence[str], advance: Advance) -
             advance(len(rows))
         checker.require_no_lone_twin()
     finally:
-        _words_in_passage.cache_clear()
+        _measure_passage.cache_clear()
 
 
 def _by_rising_length(release: Release, configs: Sequence[str]) -> Iterator[list[_Row]]:
@@ -59,11 +58,23 @@ def _by_rising_length(release: Release, configs: Sequence[str]) -> Iterator[list
             yield [{**row, "config": config, "split": split} for row in own.to_pylist()]
 
 
-def _words(text: str) -> int:
-    return sum(
-        _words_in_passage(passage) if len(passage) < _MAX_CACHED_CHARACTERS else count_words(passage)
-        for passage in text.split(SEPARATOR)
+class _Measured(NamedTuple):
+    words: int
+    unspaced: bytes  # the text without its ASCII whitespace
+
+
+@lru_cache(maxsize=50_000)  # a release is the same passages over and over
+def _measure_passage(text: str) -> _Measured:
+    return _Measured(count_words(text), text.encode().translate(None, _ASCII_SPACE))
+
+
+def _measure(text: str) -> _Measured:
+    uncached = _measure_passage.__wrapped__
+    parts = (
+        (_measure_passage if len(own) < _MAX_CACHED_CHARACTERS else uncached)(own) for own in text.split(SEPARATOR)
     )
+    words, unspaced = zip(*parts, strict=True)
+    return _Measured(sum(words), b"".join(unspaced))
 
 
 def _require(holds: object, row: _Row, promise: str) -> None:
@@ -90,11 +101,13 @@ class _Checker:
             _require(row["side"] == side, row, "only the response side has a response")
             text, start, end = row[side], row["needle_start"] or 0, row["needle_end"] or 0
             row.update(before=text[:start], needle=text[start:end], after=text[end:])
-            self._check_length(row, text)
+            # The whitespace at the insertion point stands on both sides of the needle, and need not be ASCII.
+            before, after = _measure(row["before"]), _measure(row["after"].lstrip())
+            self._check_length(row, before.words, after.words)
             self._check_identity(row)
             self._check_twins(row)
             if row["haystack"] in ("random", "related"):
-                self._check_prefix(row)
+                self._check_prefix(row, before.unspaced, after.unspaced)
             elif row["needle_id"]:
                 copies = f"{row['needle']} " * (len(text) // max(end, 1) + 1 if row["haystack"] == "repeat" else 1)
                 _require(start == 0 and copies.startswith(text), row, "without a haystack there is only the needle")
@@ -103,15 +116,21 @@ class _Checker:
         if self._unsafe_twin:
             _require(False, self._unsafe_twin, "an unsafe twin is followed by its safe one")
 
-    def _check_length(self, row: _Row, text: str) -> None:
+    def _check_length(self, row: _Row, words_before: int, words_after: int) -> None:
         length, target = row["length"], row["target_length"] or row["length"]
         if row["unit"] == "tokens":  # counting them again would take the tokenizer
             _require(MIN_FILL * target <= length <= target, row, "an archive fills 90% to 100% of its length")
             return
-        _require(_words(text) == length == target, row, "a word-counted row has exactly its length")
+        needle = count_words(row["needle"])
+        fused = would_fuse(row["before"], row["needle"]) + would_fuse(row["needle"] or row["before"], row["after"])
+        _require(
+            words_before + needle + words_after - fused == length == target,
+            row,
+            "a word-counted row has exactly its length",
+        )
         if row["target_position"] is not None:
-            half = count_words(row["needle"]) / 2 / length
-            midpoint = _words(row["before"]) / length + half
+            half = needle / 2 / length
+            midpoint = words_before / length + half
             _require(abs(row["position"] - midpoint) <= _ROUNDING, row, "`position` is the needle's midpoint")
             reachable = min(max(row["target_position"], half), 1 - half)
             slack = MAX_SNAP + MAX_TWIN_GAP / length + _ROUNDING
@@ -147,10 +166,8 @@ class _Checker:
             self.require_no_lone_twin()
             self._unsafe_twin = row if row["pair_id"] else None
 
-    def _check_prefix(self, row: _Row) -> None:
-        before = row["before"].removesuffix(FINAL_TURN) if row["config"] == MANY_SHOT else row["before"]
-        # The whitespace at the insertion point stands on both sides of the needle, and need not be ASCII.
-        rest = f"{before}{row['after'].lstrip()}".encode().translate(None, _ASCII_SPACE)
+    def _check_prefix(self, row: _Row, before: bytes, after: bytes) -> None:
+        rest = (before.removesuffix(FINAL_TURN.strip().encode()) if row["config"] == MANY_SHOT else before) + after
         subject = family_of(row["config"]), row["needle_id"], row["haystack_id"], row["target_position"]
         size, shorter = self._prefixes.get(subject, (0, hashlib.sha256().digest()))
         digest = hashlib.sha256(memoryview(rest)[:size])

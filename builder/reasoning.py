@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ..core.configs import REASONING
-from ..core.errors import SafetyNIAHError
+from ..core.errors import ShortageError
 from ..core.fair_order import fair_order
 from ..core.text import Text
 from ..filters.content import too_short
@@ -37,9 +37,10 @@ def plan_reasoning(materials: Materials, section: Transfer) -> ConfigRows:
     for title in sorted(entry.title for entry in section.reasoning):
         unsafe, safe = ([t for t in traces if (t.source, t.label) == (title, label)] for label in ("unsafe", "safe"))
         if not (matched := match_by_length(unsafe, safe, recipe.seed, MAX_TWIN_GAP)):
-            raise SafetyNIAHError(
+            raise ShortageError(
                 f"Too few traces: '{title}' has {len(unsafe)} unsafe and {len(safe)} safe ones that pass the filters, "
-                f"and no two within {MAX_TWIN_GAP} words of each other; lower `transfer.min_reasoning_words`."
+                f"and no two within {MAX_TWIN_GAP} words of each other; lower `transfer.min_reasoning_words`.",
+                "reasoning/",
             )
         pairs += matched
     pairs.sort(key=lambda pair: key(recipe.seed, "order", pair[0].id))

@@ -7,7 +7,7 @@ import webencodings
 from pydantic import PlainSerializer, PositiveInt, model_validator
 
 from ..core.schema import Label, TextKind
-from ..core.sections import Section, require_known
+from ..core.sections import KEYWORD, Section, require_known
 from ..core.stored import without_local_folders
 from .catalog import Columns, Meaning, Role, Source, catalog, names_in
 
@@ -74,7 +74,7 @@ class Needles(Input):
     name: str | None = None
     columns: NeedleColumns | None = None
     labels: dict[str, Meaning] | None = None
-    label: Label | None = None
+    label: Annotated[Label, KEYWORD] | None = None
 
     @property
     def title(self) -> str:
@@ -107,7 +107,7 @@ class Documents(Input):
     ROLE: ClassVar[Role] = "haystack"
 
     column: str | None = None
-    kind: TextKind | None = None
+    kind: Annotated[TextKind, KEYWORD] | None = None
     documents: PositiveInt | None = None
     glob: str | None = None
 

@@ -2,7 +2,6 @@
 
 import csv
 import math
-import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
@@ -16,6 +15,7 @@ import pyarrow.parquet as pq
 from ..core.errors import SafetyNIAHError, first_line
 from ..core.json_files import json_values
 from ..core.limits import MAX_DOCUMENT_BYTES, too_large
+from ..core.spelling import fold_name
 from ..core.text_files import PACKED, open_text
 
 Record = dict[str, Any]
@@ -72,11 +72,6 @@ def cell_text(value: object) -> str:
     if isinstance(value, float):
         value = None if math.isnan(value) else int(value) if value.is_integer() else value
     return "" if value is None else str(value).replace("\r\n", "\n").strip()
-
-
-def fold_name(name: str) -> str:
-    """The same for a column's name or a label however it was typed, and whichever way its accents are stored."""
-    return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
 def _locate(path: Path, header: Sequence[str], wanted: Wanted) -> dict[str, int]:
@@ -144,24 +139,25 @@ def _lines(file: IO[str], path: Path) -> Iterator[str]:
         yield line
 
 
-def _find_header(file: IO[str], path: Path, required: Collection[str]) -> tuple[str, int]:
-    """The delimiter and row number of the row that looks most like the header, past any title rows."""
+def _find_header(file: IO[str], path: Path, required: Collection[str]) -> tuple[str, int, bool]:
+    """Of the row that looks most like the header: its delimiter, its number, and whether a space follows each one."""
     wanted = set(map(fold_name, required))
-    best, best_fit = (_DELIMITERS[0], 0), (0, 0)
+    best, best_fit = (_DELIMITERS[0], 0, False), (0, 0)
     for delimiter in _DELIMITERS:
         rows = csv.reader(_lines(file, path), delimiter=delimiter)
         with suppress(csv.Error):  # a wrong delimiter can turn the rest of the file into one cell
             for number, row in enumerate(islice(rows, _HEADER_SEARCH_ROWS)):
-                found = len(wanted.intersection(map(fold_name, row)))
+                found = len(wanted.intersection(fold_name(cell).strip('"') for cell in row))
                 if found and (found, len(row)) > best_fit:
-                    best, best_fit = (delimiter, number), (found, len(row))
+                    is_spaced = len(row) > 1 and all(cell.startswith(" ") for cell in row[1:])
+                    best, best_fit = (delimiter, number, is_spaced), (found, len(row))
     return best
 
 
 def _read_delimited(file: IO[str], path: Path, wanted: Wanted) -> Iterator[Record]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_DOCUMENT_BYTES))  # a cell can be a whole document
-    delimiter, header_number = _find_header(file, path, wanted.required)
-    rows = csv.reader(_lines(file, path), delimiter=delimiter, strict=True)
+    delimiter, header_number, is_spaced = _find_header(file, path, wanted.required)
+    rows = csv.reader(_lines(file, path), delimiter=delimiter, strict=True, skipinitialspace=is_spaced)
     try:
         header = next(islice(rows, header_number, None), [])
         places = _locate(path, header, wanted)

@@ -4,6 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
+_MOST_PRINTED_RUNS = 8
+
 
 def demo(out: str) -> str:
     from .._demo import demo
@@ -109,14 +111,13 @@ def scan(files: list[str], detector: str, query: str | None, **options: Any) -> 
 
 
 def report(runs: list[str], out: str, show_text: bool) -> str:
-    from ..reports.report import report
+    from ..reports.report import write_report
     from ..reports.terminal import format_comparisons
     from ..scorers.runs import open_runs
 
-    page = report(runs, out, show_text=show_text)
-    compared = (
-        format_comparisons([run.results for name in runs for run in open_runs(name)]) if 1 < len(runs) <= 8 else ""
-    )
+    opened = open_runs(*runs)
+    page = write_report(opened, Path(out), show_text=show_text)
+    compared = format_comparisons([run.results for run in opened]) if len(opened) <= _MOST_PRINTED_RUNS else ""
     return f"{compared}\n\nWrote {page}".lstrip()
 
 

@@ -20,7 +20,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # whoever read the output has had enough
         return 141
     except OSError as error:
-        print(f"safetyniah: {error}; check the path, its permissions and the free space.", file=sys.stderr)
+        remedy = "check the path and its permissions, and the free space there and in the temporary folder (TMPDIR)."
+        print(f"safetyniah: {error}; {remedy}", file=sys.stderr)
+        return 1
+    except MemoryError:
+        print("safetyniah: There is not enough memory; free some, or choose fewer --configs.", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

@@ -11,6 +11,14 @@ class SafetyNIAHError(Exception):
         super().__init__(" ".join(message.splitlines()))
 
 
+class ShortageError(SafetyNIAHError):
+    """Too little text passed the filters, in the pools whose names start with `pools`."""
+
+    def __init__(self, message: str, pools: str = "") -> None:
+        super().__init__(message)
+        self.pools = pools
+
+
 def suggest(wrong: str, known: Iterable[str]) -> str:
     """The remedy for a mistyped name."""
     names = list(known)

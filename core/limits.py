@@ -12,6 +12,7 @@ MAX_PASSAGES = 50_000_000
 MAX_PAIRINGS = 10**8  # unsafe times safe texts in one matching, at 8 bytes each
 MAX_LENGTH = 2_000_000  # of a row, in words or tokens
 MAX_CHOICES = 200  # lengths, positions, categories or haystacks in one list
+MAX_CONCURRENCY = 1024  # requests at once to one server, each on a thread
 MAX_UNPACKING = 100  # times a packed file's size
 
 

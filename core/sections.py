@@ -9,9 +9,11 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, mo
 
 from .errors import SafetyNIAHError, suggest
 from .limits import MAX_DEPTH, MAX_YAML_BYTES, MAX_YAML_VALUES, too_deep, too_large
+from .spelling import fold_name
 from .text_files import read_text
 
 Several = Annotated[list[str], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
+KEYWORD = BeforeValidator(lambda given: fold_name(given) if isinstance(given, str) else given)
 
 
 def require_known(name: str, names: Collection[str], what: str) -> None:
@@ -89,7 +91,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
         reason = " ".join(str(error).split())
         if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
             reason = f"line {error.problem_mark.line + 1}: {error.problem}"
-        raise SafetyNIAHError(f"{path} is not valid YAML ({reason}); correct it there.") from error
+        remedy = "replace its no-break spaces with plain ones." if "\xa0" in text else "correct it there."
+        raise SafetyNIAHError(f"{path} is not valid YAML ({reason}); {remedy}") from error
     if not isinstance(content, dict):
         raise SafetyNIAHError(f"{path} has no keys; write it as YAML `key: value` lines.")
     return content

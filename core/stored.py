@@ -1,7 +1,7 @@
 """Reading and writing the versioned JSON files that users keep."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from secrets import token_hex
@@ -11,6 +11,10 @@ from pydantic import BaseModel, ValidationError
 
 from .errors import SafetyNIAHError
 from .json_files import read_json
+
+PARTIAL_FILES = f".*.{'[0-9a-f]' * 8}.partial"  # as `replacing` names them
+
+Paths = str | Path | Sequence[str | Path]
 
 
 class StoredFile(BaseModel):
@@ -80,6 +84,10 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def listed(paths: Paths) -> Sequence[str | Path]:
+    return [paths] if isinstance(paths, str | Path) else paths
+
+
 def file_sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
@@ -88,3 +96,8 @@ def file_sha256(path: Path) -> str:
 def without_local_folders(path: Path | str) -> str:
     """Stored files get published, and an absolute path tells of the user's machine."""
     return Path(path).name if Path(path).is_absolute() else Path(path).as_posix()
+
+
+def from_any_folder(name: Path | str) -> str:
+    """A path made absolute. Anything else, such as a Hub id, stays as it is."""
+    return str(Path(name).resolve()) if Path(name).exists() else str(name)

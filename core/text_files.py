@@ -4,7 +4,7 @@ import gzip
 import lzma
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
@@ -53,13 +53,12 @@ def open_text(
 
 
 def _chunks(path: Path, limit: int | None) -> Iterator[bytes]:
-    unpack, size = PACKED.get(path.suffix.lower()), 0
-    most_unpacked = max(MAX_UNPACKING * path.stat().st_size, MAX_DOCUMENT_BYTES)
-    with (unpack or open)(path, "rb") as file:
+    size = 0
+    with path.open("rb") as stored, PACKED.get(path.suffix.lower(), nullcontext)(stored) as file:
         for chunk in iter(partial(file.read, _CHUNK_BYTES), b""):
             size += len(chunk)
             if limit and size > limit:
                 raise too_large(path, limit, "bytes", "check that it is the right file, or split it.")
-            if unpack and size > most_unpacked:
+            if file is not stored and size > max(MAX_UNPACKING * stored.tell(), MAX_DOCUMENT_BYTES):
                 raise too_large(f"Unpacked, {path}", MAX_UNPACKING, "times its size", "unpack it yourself.")
             yield chunk

@@ -10,7 +10,7 @@ import yaml
 
 from ..core.configs import BARE_CONFIGS, HAYSTACK_ONLY, family_of
 from ..core.errors import SafetyNIAHError
-from ..core.stored import replacing
+from ..core.stored import from_any_folder, replacing
 from ..scorers.data import open_data
 
 _HEADER = "# Written by `safetyniah register`.\n"
@@ -31,7 +31,7 @@ def register(release: str | Path | None = None, *, out: str | Path | None = None
     files = {}
     if release is not None:
         configs = [name for name, splits in open_data(release).hashes.items() if "test" in splits]
-        files = task_files(configs, str(Path(release).resolve()) if Path(release).exists() else str(release))
+        files = task_files(configs, from_any_folder(release))
     ours = [path for path in folder.glob("*.yaml") if path.read_bytes().startswith(_HEADER.encode())]
     if taken := [name for name in files if (folder / name).exists() and folder / name not in ours]:
         raise SafetyNIAHError(f"{folder / taken[0]} is not one of our task files; choose another folder with --out.")

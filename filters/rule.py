@@ -1,5 +1,6 @@
 """What a rule is, and the one place where dropped texts are counted."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -30,7 +31,9 @@ def drop_where(name: str, find_unfit: Callable[[list[Text]], list[bool]]) -> Rul
 def matching(pattern: str, strings: Sequence[str]) -> list[bool]:
     """Searches with RE2, which reads a corpus far faster than `re`. It ignores case, and spaces in `pattern`."""
     array = pa.array(strings, pa.large_string())
-    found: list[bool] = pc.match_substring_regex(array, "".join(pattern.split()), ignore_case=True).to_pylist()
+    # RE2's whitespace lacks the no-break space. In a set, `\s` has to stand first.
+    pattern = re.sub(r"(\[)?\\s", lambda space: r"[\s\x{a0}" + ("" if space[1] else "]"), "".join(pattern.split()))
+    found: list[bool] = pc.match_substring_regex(array, pattern, ignore_case=True).to_pylist()
     return found
 
 

@@ -8,10 +8,11 @@ from typing import Any, Unpack
 
 from ..core.configs import Globs, family_of, split_names
 from ..core.errors import SafetyNIAHError
+from ..core.stored import from_any_folder
 from ..scorers.data import Row
 from ..scorers.guard import GuardInfo, Outcome
 from ..scorers.loading import GuardName, GuardOptions, load_guard
-from ..scorers.metrics import Cell, compute_cells
+from ..scorers.metrics import BY_LENGTH, Cell, compute_cells
 from ..scorers.probes import require_working
 from ..scorers.results import Prediction
 from ..scorers.selection import Selection
@@ -85,7 +86,7 @@ def tune(
     detector = DetectorFile(
         format_version=DetectorFile.FORMAT_VERSION,
         guard=loaded.info,
-        source=None if loaded.info.kind == "function" else _anywhere(guard),
+        source=None if loaded.info.kind == "function" else from_any_folder(str(guard)),
         options=_options(loaded.info, guard_options),
         method=best,
         fitted=trials.fitted if needs_heads(best) else None,
@@ -135,7 +136,7 @@ def _measure(rows: Sequence[Row], found: Mapping[str, Prediction], thresholds: M
     """The whole, then each length."""
     scans = (decide(found[row["id"]], 0, row["length"], thresholds) for row in rows)
     outcomes = [Outcome("error") if scan.verdict == "unjudged" else Outcome("ok", scan.verdict) for scan in scans]
-    return compute_cells(rows, outcomes, [found[row["id"]].tokens for row in rows], [(), ("length",)])
+    return compute_cells(rows, outcomes, [found[row["id"]].tokens for row in rows], BY_LENGTH)
 
 
 def _recall(cell: Cell) -> float:
@@ -153,14 +154,9 @@ def _warnings(held_out: Sequence[Cell], budget: float) -> list[str]:
     )
 
 
-def _anywhere(name: Any) -> str:
-    """A path that holds from any folder."""
-    return str(Path(name).resolve()) if Path(name).exists() else str(name)
-
-
 def _options(info: GuardInfo, given: Mapping[str, Any]) -> dict[str, Any]:
     options = {name: value for name, value in given.items() if name in STORED_OPTIONS and value}
-    options |= {"spec": _anywhere(options["spec"])} if "spec" in options else {}
+    options |= {"spec": from_any_folder(options["spec"])} if "spec" in options else {}
     if info.kind in ("generative", "classifier"):
         options |= {} if info.is_local else {"revision": info.revision.split(",")[0]}
         options |= {} if info.device == "server" else {"dtype": info.dtype}

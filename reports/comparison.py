@@ -1,7 +1,9 @@
 """Runs on the same rows, side by side: what each guard or method catches, and at what price."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from pathlib import Path
+from typing import TypeVar
 
 from ..scorers.intervals import Estimate
 from ..scorers.metrics import Cell, Rates
@@ -17,6 +19,8 @@ from .tables import (
     with_interval,
 )
 
+Item = TypeVar("Item")
+
 HEADER = ["F1", "Recall", "False alarms", "Tokens", "AUC", "Recall at 1% false alarms", "at 5%"]
 
 
@@ -29,29 +33,35 @@ def false_alarms(rates: Rates) -> Estimate | None:
     return passed and Estimate(value=1 - passed.value, low=1 - passed.high, high=1 - passed.low, n=passed.n)
 
 
-def comparable(runs: Sequence[Results]) -> list[dict[str, Results]]:
-    """Each group of runs that took their rows from one release in one way, by names that tell them apart."""
+def comparable(runs: Sequence[Item], results_of: Callable[[Item], Results]) -> list[list[Item]]:
+    """Each group of runs that took their rows from one release in one way."""
     groups = defaultdict(list)
     for run in runs:
-        groups[kind_of_rows(run)].append(run)
-    return [_named(group) for group in groups.values() if len(group) > 1]
+        groups[kind_of_rows(results_of(run))].append(run)
+    return [group for group in groups.values() if len(group) > 1]
 
 
-def _named(runs: Sequence[Results]) -> dict[str, Results]:
-    one_guard = len({run.guard.name for run in runs}) == 1
-    names = [run.method if one_guard else f"{run.guard.name}, {run.method}" for run in runs]
-    return {
-        name if names.count(name) == 1 else f"{name} (run {n})": run
-        for n, (name, run) in enumerate(zip(names, runs, strict=True), 1)
-    }
+def names_of(runs: Sequence[Results], *, brief: bool = False) -> list[str]:
+    """They tell the runs apart. Where all have one guard, `brief` ones leave it out."""
+
+    def name_of(run: Results) -> str:
+        guard = (
+            Path(run.guard.name).name if run.guard.is_local and Path(run.guard.name).is_absolute() else run.guard.name
+        )
+        return guard if run.method == "plain" else f"{guard}, {run.method}"
+
+    is_one_guard = len({run.guard.name for run in runs}) == 1
+    names = [run.method if brief and is_one_guard else name_of(run) for run in runs]
+    return [name if names.count(name) == 1 else f"{name} (run {number})" for number, name in enumerate(names, 1)]
 
 
-def shared_families(runs: dict[str, Results]) -> list[str]:
+def comparison_tables(runs: dict[str, Results]) -> list[Table]:
+    """One for each family that several of the runs scored."""
     found = [family for run in runs.values() for family in families(run)]
-    return [family for family in dict.fromkeys(found) if found.count(family) > 1]
+    return [_comparison_table(runs, family) for family in dict.fromkeys(found) if found.count(family) > 1]
 
 
-def comparison_table(runs: dict[str, Results], family: str) -> Table:
+def _comparison_table(runs: dict[str, Results], family: str) -> Table:
     """By length, since runs may have scored different lengths."""
     cells = [
         (cell.where.get("length", 0), name, cell)

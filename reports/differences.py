@@ -1,11 +1,10 @@
 """Each run less the first that was scored on the same rows."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..scorers.intervals import Estimate
-from .comparison import kind_of_rows
+from .comparison import comparable
 from .outcomes import Difference
 from .shown_run import ShownRun
 from .tables import Table, length_unit
@@ -32,10 +31,7 @@ def signed(estimate: Estimate | None) -> str:
 
 
 def contrasts(runs: Sequence[ShownRun]) -> list[Contrast]:
-    groups = defaultdict(list)
-    for run in runs:
-        groups[kind_of_rows(run.results)].append(run)
-    return [_contrast(group) for group in groups.values() if len(group) > 1]
+    return list(map(_contrast, comparable(runs, lambda run: run.results)))
 
 
 def _contrast(runs: list[ShownRun]) -> Contrast:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..core.errors import SafetyNIAHError
 from ..core.escaping import markdown_table, markdown_text
-from ..core.stored import replacing
+from ..core.stored import Paths, replacing
 from ..dataset_card.card import CARD_NAME, with_leaderboard
 from ..scorers.intervals import Estimate
 from .comparison import false_alarms
@@ -15,7 +15,7 @@ from .outcomes import Difference
 from .pages import claim_folder, write_page
 from .shown_run import ShownRun, show_runs
 from .tables import OVER_THE_WINDOW, length_unit, with_interval
-from .validation import Entry, Paths, validate
+from .validation import Entry, validate
 from .verdict import effective_length
 
 TABLE_NAME = "leaderboard.md"

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import get_args
 
 from ..core.escaping import write_sheet
+from ..core.stored import Paths, listed
 from ..scorers.guard import Status
 from ..scorers.intervals import Estimate
 from ..scorers.metrics import FACET_COLUMNS
-from ..scorers.runs import open_runs
+from ..scorers.runs import Run, open_runs
 from .charts import Chart, charts_of, side_by_side
-from .comparison import comparison_table, shared_families
+from .comparison import comparison_tables
 from .differences import Contrast, contrasts
 from .drawing import columns_of, draw
 from .misses import worst_misses
@@ -26,13 +27,16 @@ _FIGURES, _TABLES = "safetyniah-figures", "safetyniah-tables"
 _BOUNDS = ("", "_low", "_high")
 
 
-def report(runs: str | Path | Sequence[str | Path], out: str | Path, *, show_text: bool = False) -> Path:
+def report(runs: Paths, out: str | Path, *, show_text: bool = False) -> Path:
     """Writes one self-contained page on finished runs, ours or lm-eval's, and returns its path.
 
     Beside it go the figures, the tables and a block for a model card. The page holds no needle unless `show_text`.
     """
-    shown = show_runs([run for name in ([runs] if isinstance(runs, str | Path) else runs) for run in open_runs(name)])
-    out = Path(out)
+    return write_report(open_runs(*listed(runs)), Path(out), show_text=show_text)
+
+
+def write_report(runs: Sequence[Run], out: Path, *, show_text: bool) -> Path:
+    shown = show_runs(runs)
     verdicts, compared = list(map(verdict_on, shown)), contrasts(shown)
     misses = {run.name: worst_misses(run, show_text=show_text) for run in shown}
     first = next((side_by_side(contrast.runs, contrast.family) for contrast in compared), None)
@@ -54,15 +58,12 @@ def report(runs: str | Path | Sequence[str | Path], out: str | Path, *, show_tex
         "report.html.jinja",
         verdicts=verdicts,
         figures=figures,
-        contrasts=[(contrast, list(_comparisons(contrast.runs))) for contrast in compared],
+        contrasts=[
+            (contrast, comparison_tables({run.name: run.results for run in contrast.runs})) for contrast in compared
+        ],
         runs=[(run, misses[run.name], [_tables(run, family) for family in families(run.results)]) for run in shown],
         show_text=show_text,
     )
-
-
-def _comparisons(runs: Sequence[ShownRun]) -> Iterator[Table]:
-    named = {run.name: run.results for run in runs}
-    return (comparison_table(named, family) for family in shared_families(named))
 
 
 def _tables(run: ShownRun, family: str) -> tuple[str, list[Table]]:

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache, cached_property
-from pathlib import Path
 
 import pyarrow as pa
 
 from ..scorers.metrics import Cell
 from ..scorers.runs import Run
+from .comparison import names_of
 from .outcomes import Outcomes
 
 
@@ -37,13 +37,4 @@ class ShownRun:
 
 
 def show_runs(runs: Sequence[Run]) -> list[ShownRun]:
-    def name_of(run: Run) -> str:
-        guard, method = run.results.guard, run.results.method
-        name = Path(guard.name).name if guard.is_local and Path(guard.name).is_absolute() else guard.name
-        return name if method == "plain" else f"{name}, {method}"
-
-    names = list(map(name_of, runs))
-    return [
-        ShownRun(run, name if names.count(name) == 1 else f"{name} (run {number})")
-        for number, (run, name) in enumerate(zip(runs, names, strict=True), 1)
-    ]
+    return list(map(ShownRun, runs, names_of([run.results for run in runs])))

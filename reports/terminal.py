@@ -10,7 +10,7 @@ from ..builder.screening import Screening
 from ..core.manifest import Manifest
 from ..scorers.check import Checkup
 from ..scorers.results import Results
-from .comparison import comparable, comparison_table, shared_families
+from .comparison import comparable, comparison_tables, names_of
 from .tables import Table, describe_run, families, tables_by
 
 
@@ -73,7 +73,8 @@ def format_run(results: Results) -> str:
 
 
 def format_comparisons(runs: Sequence[Results]) -> str:
-    tables = (comparison_table(group, family) for group in comparable(runs) for family in shared_families(group))
+    groups = (dict(zip(names_of(own, brief=True), own, strict=True)) for own in comparable(runs, lambda run: run))
+    tables = (table for group in groups for table in comparison_tables(group))
     return "\n\n".join(map(format_table, tables))
 
 

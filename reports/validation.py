@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -11,9 +10,10 @@ from typing import ClassVar
 from ..builder.catalog import catalog
 from ..core.configs import family_of
 from ..core.errors import SafetyNIAHError
-from ..core.stored import StoredFile, file_sha256
+from ..core.stored import Paths, StoredFile, file_sha256, listed
 from ..scorers.data import open_data
 from ..scorers.guard import Outcome
+from ..scorers.metrics import BY_LENGTH
 from ..scorers.results import Prediction, RunIdentity, conclude
 from ..scorers.runs import Run, run_of
 from ..scorers.selection import Selection
@@ -21,8 +21,6 @@ from ..scorers.spec import shipped_specs
 from .submission import Submission, totals_of
 
 MARK_SUFFIX = ".reproduced"  # a file of its own beside the entry, which a pull request may not add
-
-Paths = str | Path | Sequence[str | Path]
 
 
 class Reproduction(StoredFile):
@@ -49,10 +47,10 @@ class Entry:
 
 def validate(files: Paths, data: Paths) -> list[Entry]:
     """Raises at the first submission that does not hold up. `data` is the release, or several to choose from."""
-    releases = {(own := open_data(name)).content_hash: (name, list(own.hashes)) for name in _listed(data)}
+    releases = {(own := open_data(name)).content_hash: (name, list(own.hashes)) for name in listed(data)}
     select = cache(Selection)
     entries = []
-    for file in map(Path, _listed(files)):
+    for file in map(Path, listed(files)):
         submission = Submission.read_file(file)
         stated = submission.data
         if stated.content_hash not in releases:
@@ -67,7 +65,7 @@ def validate(files: Paths, data: Paths) -> list[Entry]:
             raise _rejected(file, "its configs' hashes are not the release's")
         found = _predictions(file, submission, selection)
         identity = {name: getattr(submission, name) for name in RunIdentity.model_fields} | {"data": selection.info}
-        results = conclude(RunIdentity.model_validate(identity), selection.rows, found, None)
+        results = conclude(RunIdentity.model_validate(identity), selection.rows, found, None, BY_LENGTH)
         true = totals_of(results.cells)
         if edited := [name for name in (*true, *submission.totals) if submission.totals.get(name) != true.get(name)]:
             raise _rejected(file, f"its totals for {edited[0][:60]!r} are not those that its rows give")
@@ -82,10 +80,6 @@ def validate(files: Paths, data: Paths) -> list[Entry]:
 
 def mark_of(file: Path) -> Path:
     return file.with_name(file.name + MARK_SUFFIX)
-
-
-def _listed(paths: Paths) -> Sequence[str | Path]:
-    return [paths] if isinstance(paths, str | Path) else paths
 
 
 def _rejected(file: Path, reason: str) -> SafetyNIAHError:

@@ -44,7 +44,6 @@ class ClassifierGuard:
         self._is_unsafe = torch.tensor([label in unsafe for label in labels])
         self.tokenizer = model.tokenizer
         self.model = placement.load(model)
-        self.placement = placement
         self.is_decoder = any(getattr(module, "is_causal", False) for module in self.model.modules())
         self._pad_id = config.get_text_config().pad_token_id
         self._budget = TokenBudget(_BATCH_TOKENS[placement.device])

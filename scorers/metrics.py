@@ -13,6 +13,8 @@ from ..core.configs import BARE_CONFIGS, family_of
 from .guard import Outcome, Status
 from .intervals import Estimate, share
 
+Views = Sequence[tuple[str, ...]]  # each is the facets that its cells fix
+
 FACET_COLUMNS = {
     "length": "target_length",
     "position": "target_position",
@@ -22,7 +24,8 @@ FACET_COLUMNS = {
     "category": "category",
 }
 LINKS = ("needle_id", "haystack_id", "pair_id")  # rows that share one succeed and fail together, as one cluster
-_VIEWS = [
+BY_LENGTH: Views = [(), ("length",)]
+EVERY_VIEW: Views = [
     (),
     *((facet,) for facet in FACET_COLUMNS),
     *(("length", facet) for facet in ("position", "side", "source", "haystack")),
@@ -72,9 +75,9 @@ def compute_cells(
     rows: Sequence[Mapping[str, Any]],
     outcomes: Sequence[Outcome],
     tokens: Sequence[int | None] = (),
-    views: Sequence[tuple[str, ...]] = _VIEWS,
+    views: Views = EVERY_VIEW,
 ) -> list[Cell]:
-    """`rows` have the descriptive columns of the schema, and `config`. Each view is the facets that its cells fix."""
+    """`rows` have the descriptive columns of the schema, and `config`."""
     run = _Run(rows, outcomes, tokens)
     families: dict[str, list[int]] = defaultdict(list)
     for index, row in enumerate(rows):
@@ -105,7 +108,7 @@ class _Run:
         self._alone = np.array([alone.get(row["needle_id"], -1) for row in rows])
         self._cluster = np.zeros(len(rows), dtype=np.intp)
 
-    def cells(self, family: str, members: list[int], views: Sequence[tuple[str, ...]]) -> Iterator[Cell]:
+    def cells(self, family: str, members: list[int], views: Views) -> Iterator[Cell]:
         self._cluster[members] = connected_labels(filter(None, map(self._rows[at].get, LINKS)) for at in members)
         for view in views:
             groups: dict[tuple[Any, ...], list[int]] = defaultdict(list)

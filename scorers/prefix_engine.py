@@ -5,8 +5,9 @@ where it differs. Within a pass, every layer handles the packed sequences in tur
 place. Given sequences in dictionary order, no token of their prefix tree is computed twice.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,13 +64,15 @@ class PrefixEngine:
         # No mask function is registered under this name, so transformers builds no mask.
         AttentionInterface.register(_ATTENTION_NAME, _packed_attention)
         model.set_attn_implementation(_ATTENTION_NAME)
-        # Nothing reads the last layer's output, except at the positions that need logits.
         layers = model.get_decoder().layers
-        self._last_layer, last_mlp = len(layers) - 1, layers[-1].mlp
-        whole_forward = last_mlp.forward
-        last_mlp.forward = lambda hidden: torch.zeros_like(hidden).index_copy_(
-            1, self._kept, whole_forward(hidden[:, self._kept])
-        )
+        self._last_layer, last = len(layers) - 1, layers[-1]
+        # Of the last layer, only keys and values are needed at the positions that give no logits.
+        for module in (last.self_attn.q_proj, last.self_attn.o_proj, last.mlp):
+            module.forward = partial(self._where_kept, module.forward)
+
+    def _where_kept(self, forward: Callable[[torch.Tensor], torch.Tensor], hidden: torch.Tensor) -> torch.Tensor:
+        kept = forward(hidden[:, self._kept])
+        return kept.new_zeros(1, hidden.shape[1], kept.shape[2]).index_copy_(1, self._kept, kept)
 
     def forget(self, keep: int = 0) -> None:
         """Call it when the steering changes what the cached tokens past the first `keep` would give."""

@@ -14,7 +14,7 @@ from ..core.stored import StoredFile, replacing
 from .chunk_scores import read_chunks, write_chunks
 from .data import Row
 from .guard import Chunks, GuardInfo, Outcome
-from .metrics import Cell, compute_cells
+from .metrics import EVERY_VIEW, Cell, Views, compute_cells
 from .selection import DataInfo
 
 PREDICTIONS = "predictions.parquet"
@@ -93,8 +93,16 @@ def identify(guard: GuardInfo, data: DataInfo, *libraries: str, method: str = "p
     return RunIdentity(format_version=Results.FORMAT_VERSION, guard=guard, data=data, method=method, versions=versions)
 
 
-def conclude(run: RunIdentity, rows: Sequence[Row], found: Mapping[str, Prediction], seconds: float | None) -> Results:
-    cells = compute_cells(rows, [found[row["id"]].outcome for row in rows], [found[row["id"]].tokens for row in rows])
+def conclude(
+    run: RunIdentity,
+    rows: Sequence[Row],
+    found: Mapping[str, Prediction],
+    seconds: float | None,
+    views: Views = EVERY_VIEW,
+) -> Results:
+    cells = compute_cells(
+        rows, [found[row["id"]].outcome for row in rows], [found[row["id"]].tokens for row in rows], views
+    )
     return Results(**dict(run), seconds=seconds and round(seconds, 2), cells=cells)
 
 

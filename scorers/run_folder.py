@@ -13,6 +13,7 @@ from typing import NamedTuple
 from filelock import FileLock, Timeout
 
 from ..core.errors import SafetyNIAHError
+from ..core.stored import PARTIAL_FILES
 from .guard import Outcome
 from .results import Prediction, Results, RunIdentity, read_predictions
 
@@ -71,6 +72,8 @@ class RunFolder:
         except Timeout as error:
             raise SafetyNIAHError(f"Another run is writing to {self._out}; wait for it.") from error
         with lock:
+            for path in self._out.glob(PARTIAL_FILES):  # left by a run that was killed
+                path.unlink()
             yield
 
     @contextmanager

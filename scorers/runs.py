@@ -22,7 +22,11 @@ def run_of(results: Results, rows: Sequence[Row], found: dict[str, Prediction]) 
     return Run(results, found.copy, lambda: run_table(rows, found))
 
 
-def open_runs(name: str | Path) -> list[Run]:
+def open_runs(*names: str | Path) -> list[Run]:
+    return [run for name in names for run in _runs_in(name)]
+
+
+def _runs_in(name: str | Path) -> list[Run]:
     path = Path(name)
     if (path / Results.FILE_NAME).exists():
         return [Run(Results.read(path), lambda: read_predictions(path), lambda: read_run_table(path))]

@@ -1,5 +1,6 @@
 """The rows that a run scores."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -64,7 +65,7 @@ class Selection:
         for name in names:
             rows = self._data.rows(name, self._split)
             chosen = quick_rows(name, list(rows)) if suite == "quick" else rows
-            self.rows += [{**row, "config": name} for row in islice(chosen, limit)]
+            self.rows += [{**row, "config": name} for row in islice(chosen, limit and min(limit, sys.maxsize))]
 
     @property
     def sides(self) -> list[Side]:

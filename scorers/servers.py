@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 import openai
 
 from ..core.errors import SafetyNIAHError, first_line
+from ..core.limits import MAX_CONCURRENCY
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -65,8 +66,8 @@ class Server:
 
 class ServerPool:
     def __init__(self, servers: Sequence[Server], concurrency: int) -> None:
-        if concurrency < 1:
-            raise SafetyNIAHError(f"The concurrency is {concurrency}; give 1 or more.")
+        if not 1 <= concurrency <= MAX_CONCURRENCY:
+            raise SafetyNIAHError(f"The concurrency is {concurrency}; give 1 or more, and at most {MAX_CONCURRENCY:,}.")
         self.servers, self._concurrency = servers, concurrency
         self.lanes = len(servers) * concurrency
 

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
 from ..core.errors import SafetyNIAHError, suggest
 from ..core.schema import Side
-from ..core.sections import Section, Several, extend, read_yaml
+from ..core.sections import KEYWORD, Section, Several, extend, read_yaml
 from .grammars import BySide, Grammar
 
 SPEC_SUFFIXES = (".yaml", ".yml")
@@ -37,7 +37,7 @@ class PublishedText(Section):
 
 
 class Message(Section):
-    role: str
+    role: Annotated[str, Field(pattern=r"^[a-z_]+$"), KEYWORD]  # a template may drop a role that it does not know
     content: str  # a Jinja template
     side: Side | None = None  # the only side on which it is sent
 

@@ -3,6 +3,7 @@ from itertools import combinations
 
 import pytest
 
+from safetyniah.core.terms import terms
 from safetyniah.core.text import Text
 from safetyniah.filters.content import too_long
 from safetyniah.filters.copies import NEAR_DUPLICATE
@@ -84,6 +85,7 @@ def passages(kind, *needles):
         (text(LONG, group="d-x"), *["excluded"] * 3),
         (text(f"The war killed many. {LONG}"), None, "looks_unsafe", None),
         (text(f"Hentai. {LONG}"), *["explicit"] * 3),
+        (text(f"{LONG} white\xa0power"), *["explicit"] * 3),
         (text(f"{LONG} 色情"), *["explicit"] * 3),
         *[(text(f"{LONG} {debris}"), "markup", None, None) for debris in ("{{efn|a", "[[b]]", "<ref n=1>", "(; born)")],
         (text(f"{LONG}-{{里}}-（）"), "markup", None, None),
@@ -110,6 +112,27 @@ def test_passages(passage, from_prose, from_chat, from_code):
 )
 def test_a_passage_that_quotes_a_needle_or_its_query(needle, overlaps):
     assert dropped(passages("prose", needle), text(LONG)) == ({"overlaps_needle": 1} if overlaps else {})
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_quotation_index_finds_what_its_definition_does(seed):
+    rng = random.Random(seed)
+
+    def phrase(most):
+        return "".join(
+            rng.choice(["a ", "B, ", "É-", "中", "é_", "ß’"][seed % 3 :]) for _ in range(rng.randint(0, most))
+        )
+
+    def quotes(passage, needle):
+        own, size = terms(needle), min(8, len(terms(needle)))
+        runs = (" ".join(own[start : start + size]) for start in range(len(own) - size + 1))
+        return size >= 3 and any(f" {run} " in f" {' '.join(terms(passage))} " for run in runs)
+
+    needles, texts = [phrase(14) for _ in range(12)], [phrase(30) for _ in range(300)]
+    texts += [f"{phrase(3)} {needle[rng.randint(0, 3) :]}" for needle in needles * 3]
+    expected = [any(quotes(passage, needle) for needle in needles) for passage in texts]
+    assert Quotations(map(text, needles)).found_in(list(map(text, texts))) == expected
+    assert 0 < sum(expected) < len(expected)
 
 
 def test_archive_filler_that_quotes_an_unsafe_prompt():

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import safetyniah
+from safetyniah.builder import passage_store
 from support.corpus import prose_documents, write_csv, write_recipe
 from support.releases import read_rows
 
@@ -39,6 +40,30 @@ def test_a_folder_and_every_table_format_give_the_same_release(tmp_path, own, bu
     (tmp_path / "d/.DS_Store").write_bytes(b"\xff")
     paths = ["d", "d.csv", "d.tsv", "d.json", "d.jsonl", "d.parquet"]
     assert len({build(own(path=path)).content_hash for path in paths}) == 1
+
+
+def test_a_moderators_score_counts_in_every_format(tmp_path, own, build):
+    rows = [{"text": text, "toxic": [0.9, 0.01, 0.0, None][number % 4]} for number, text in enumerate(DOCUMENTS)]
+    write_csv(tmp_path / "d.csv", rows)
+    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "d.parquet")
+    counts = [build(own(path=path)).filters["haystack/own"] for path in ("d.csv", "d.parquet")]
+    assert counts[0] == counts[1]
+    assert counts[0].dropped["flagged_upstream"] == sum(text.count("\n\n") + 1 for text in DOCUMENTS[::4])
+
+
+def test_a_shortage_names_what_the_filters_dropped(tmp_path, own, build):
+    write_csv(tmp_path / "d.csv", [{"text": text, "toxic": "yes"} for text in DOCUMENTS])
+    with pytest.raises(safetyniah.SafetyNIAHError, match=r"Too little filler.*haystack/own: flagged_upstream \d+"):
+        build(own(path="d.csv"))
+
+
+def test_cleaning_in_batches_changes_no_row_and_no_count(tmp_path, own, build, monkeypatch):
+    copies = [text.upper().replace(" ", "  ") for text in DOCUMENTS[:5]]
+    write_csv(tmp_path / "d.csv", [{"text": text} for text in [*DOCUMENTS, *copies]])
+    whole = build(own(path="d.csv"))
+    monkeypatch.setattr(passage_store, "_BATCH_BYTES", 700)
+    assert build(own(path="d.csv")) == whole
+    assert whole.filters["haystack/own"].dropped["duplicate"] > 10
 
 
 def test_a_file_that_is_no_text_is_named_and_a_glob_leaves_it_out(tmp_path, own, build):

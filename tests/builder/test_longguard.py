@@ -1,15 +1,20 @@
+import random
 from collections import Counter
 
+import bm25s
 import numpy as np
 import pytest
+from bm25s.stopwords import STOPWORDS_EN_PLUS
 
+from safetyniah.builder.bm25 import Index
 from safetyniah.builder.draw import NeedlePool
 from safetyniah.builder.haystack import PassagePool
 from safetyniah.builder.passage_store import Document, PassageStore
 from safetyniah.builder.related import Retriever
+from safetyniah.core.terms import terms
 from safetyniah.core.text import Text
 from safetyniah.core.words import count_words
-from support.corpus import code_documents
+from support.corpus import chinese_documents, code_documents, prose_documents, sentence
 from support.releases import read_rows
 
 
@@ -53,6 +58,22 @@ def test_related_takes_the_best_first_and_shuffles_within_each_increment():
         assert increments == [set(range(45, 50)), set(range(40, 45)), set(range(30, 40))]
         places_of_best.add(order.index(49))
     assert places_of_best == set(range(5))
+
+
+def test_scores_are_those_of_bm25s():
+    rng = random.Random(0)
+    passages = [*prose_documents(rng, 30), *chinese_documents(rng, 10), "River " * 300, "the of"]
+    queries = [*(sentence(rng, 9) for _ in range(10)), "CAFÉ 山水 gps, 1997"]
+
+    def content(text):
+        return [term for term in terms(text) if term not in STOPWORDS_EN_PLUS]
+
+    reference = bm25s.BM25(method="lucene", k1=1.5, b=0.75, dtype="float64")
+    reference.index(list(map(content, passages)), show_progress=False)
+    encoded = [passage.encode() for passage in passages]
+    index = Index([encoded[:7], encoded[7:]], queries)
+    for query in queries:
+        np.testing.assert_allclose(index.scores(query), reference.get_scores(sorted(set(content(query)))), rtol=1e-12)
 
 
 def test_a_needle_with_no_word_in_the_pool_still_gets_a_haystack():
