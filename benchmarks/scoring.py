@@ -14,7 +14,7 @@ import safetyniah
 from safetyniah.scorers.runs import open_runs
 
 _HERE = Path(__file__).parent
-_HEADER = ["Rows", "Tokens", "Ours", "`generate` loop", "lm-eval", "Scoring", "Command", "Python"]
+_HEADER = ["Rows", "Tokens", "Ours", "Loop", "lm-eval", "Scoring", "Command", "Python"]
 
 
 class _Case(NamedTuple):
@@ -31,9 +31,9 @@ class _Took(NamedTuple):
 
 def on_cpu(bench: Bench) -> None:
     cases = [
-        _Case("archives, alone and 256", "archive_standalone,archive_256", 48, (4, 16)),
+        _Case("archives, alone and 256", "archive_standalone,archive_256", 48, (16, 48)),
         _Case("archives, 256 to 4k", "archive_256,archive_512,archive_[124]k", 6, (1, 3)),
-        _Case("Benign-Fill, 250 and 500", "benign_fill_250,benign_fill_500", 24, (2, 8)),
+        _Case("Benign-Fill, 250 and 500", "benign_fill_250,benign_fill_500", 24, (4, 12)),
         _Case("Benign-Fill, 250 to 4k", "benign_fill_250,benign_fill_500,benign_fill_[124]k", 6, (1, 3)),
     ]
     rows = [_compare(bench, case, "cpu", "float32", 2) for case in cases]

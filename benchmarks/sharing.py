@@ -11,18 +11,19 @@ from safetyniah.scorers.spec import find_spec
 from safetyniah.scorers.tokens import NO_TOKENS, prefix_order, shared_prefix
 from safetyniah.scorers.work import share_of
 
-_ONE_IN = {"archive_[0-9]*": 16, "benign_fill_*": 20}  # whole haystack groups are sampled
+_FAMILIES = {"archives": "archive_[0-9]*", "Benign-Fill": "benign_fill_*"}
+_ONE_IN = 16  # whole haystack groups are sampled
 
 
 def shared_work(bench: Bench) -> None:
     name, spec = find_spec(bench.guard, None)
     encoder, table = prompt_encoder(ModelFiles(name), spec, spec.sides), []
-    for configs, share in _ONE_IN.items():
+    for title, configs in _FAMILIES.items():
         selection = Selection(bench.release, configs)
-        rows = [row for group in share_of(selection.rows, 0, share) for row in group]
+        rows = [row for group in share_of(selection.rows, 0, _ONE_IN) for row in group]
         prompts = [own[0] for own in encoder.encode([request for _, request in selection.texts(rows)])]
         ordered = [NO_TOKENS, *(prompts[place] for place in prefix_order(prompts))]
         sizes = [(len(own), shared_prefix(before, own)) for before, own in pairwise(ordered)]
         gains = (sum(size**n for size, _ in sizes) / sum(size**n - shared**n for size, shared in sizes) for n in (1, 2))
-        table.append([configs, f"{len(rows):,}", *(f"{gain:.2f}x" for gain in gains)])
-    print_table("What shared prefixes save in a full run.", ["Configs", "Rows sampled", "Tokens", "Attention"], table)
+        table.append([title, f"{len(rows):,}", *(f"{gain:.2f}x" for gain in gains)])
+    print_table("What shared prefixes save in a full run.", ["Family", "Rows sampled", "Tokens", "Attention"], table)

@@ -59,7 +59,7 @@ def seconds(value: float) -> str:
 
 
 def megabytes(size: float) -> str:
-    return f"{size / 1e6:,.0f} MB"
+    return f"{size / 1e6:,.{1 if size < 1e7 else 0}f} MB"
 
 
 def against(ratio: float, goal: float, *, at_most: bool = False) -> str:

@@ -30,11 +30,7 @@ def json_values(file: IO[str], path: Path) -> Iterator[Any]:
             try:
                 values = _parse(line, path)
             except json.JSONDecodeError:
-                if len(text := line + file.read(MAX_JSON_BYTES + 1 - len(line))) > MAX_JSON_BYTES:
-                    raise too_large(
-                        f"The value at line {number} of {path}", MAX_JSON_BYTES, "bytes", "put each row on one line."
-                    ) from None
-                values = _parse(text, path)
+                values = _parse(line + file.read(MAX_JSON_BYTES), path)
         except ValueError as error:
             reason = f"line {number}: {first_line(error)}"
             if isinstance(error, json.JSONDecodeError):
@@ -55,6 +51,8 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_object)
 
 
 def _parse(text: str, path: Path) -> list[Any]:
+    if len(text) >= MAX_JSON_BYTES:
+        raise too_large(f"A JSON value in {path}", MAX_JSON_BYTES, "bytes", "put each row on a line of its own.")
     values, place = [], 0
     while (space := _SPACE.match(text, place)) and space.end() < len(text):
         value, place = _DECODER.raw_decode(text, space.end())

@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
+from io import TextIOWrapper
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any
@@ -32,14 +33,14 @@ def open_text(
     path: Path, encoding: str | None = None, *, limit: int | None = None, newline: str | None = None
 ) -> Iterator[IO[str]]:
     """An unpacked and decoded copy, which a reader can go through twice without holding it in memory."""
-    with SpooledTemporaryFile(16 * _CHUNK_BYTES, "w+", encoding="utf-8", newline=newline) as copy:
+    with SpooledTemporaryFile(16 * _CHUNK_BYTES) as copy:
         try:
             for text in webencodings.iter_decode(_chunks(path, limit), encoding or "utf-8", "strict")[0]:
                 if "\0" in text:
                     raise SafetyNIAHError(
                         f"{path} holds NUL bytes, so it is no text; save it as UTF-8, or leave it out."
                     )
-                copy.write(text)
+                copy.write(text.encode())
         except UnicodeDecodeError as error:
             place = error.object[max(0, error.start - 20) : error.end + 20]
             raise SafetyNIAHError(
@@ -49,7 +50,7 @@ def open_text(
         except (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error) as error:
             raise SafetyNIAHError(f"{path} does not unpack ({first_line(error)}); copy it again.") from error
         copy.seek(0)
-        yield copy
+        yield TextIOWrapper(copy, encoding="utf-8", newline=newline)
 
 
 def _chunks(path: Path, limit: int | None) -> Iterator[bytes]:

@@ -1,9 +1,10 @@
-"""Causal attention for tokens that follow a cached prefix, without a dense mask.
+"""Causal attention for tokens that follow a cached prefix, without a mask that grows with the text.
 
 Tensors are [1, heads, tokens, head size]. The queries belong to the last of the keys.
 """
 
 from collections.abc import Callable
+from functools import cache
 
 import torch
 from torch.nn.attention.bias import causal_lower_right
@@ -12,6 +13,7 @@ from torch.nn.functional import scaled_dot_product_attention
 _cpu_attention_with_log_sum_exp: Callable[..., tuple[torch.Tensor, torch.Tensor]] = (
     torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
 )
+_FEW_KEYS, _FEW_QUERIES = 768, 96
 _WINDOW_QUERIES = 256  # at once; each also computes, and masks, the keys that only the others see
 
 
@@ -21,7 +23,26 @@ def attend(
     """With a `window`, a query sees only so many keys, its own among them."""
     if window and keys.shape[2] > window:
         return attend_within_window(query, keys, values, scale, window)
-    return (attend_in_two_parts if query.device.type == "cpu" else attend_lower_right)(query, keys, values, scale)
+    if query.device.type != "cpu":
+        return attend_lower_right(query, keys, values, scale)
+    return (attend_to_few if keys.shape[2] <= _FEW_KEYS else attend_in_two_parts)(query, keys, values, scale)
+
+
+def attend_to_few(query: torch.Tensor, keys: torch.Tensor, values: torch.Tensor, scale: float) -> torch.Tensor:
+    """The CPU kernel skips future keys only in blocks of 512, so on short text small masked steps are faster."""
+    outputs, end = [], keys.shape[2] - query.shape[2]
+    for own in query.split(_FEW_QUERIES, dim=2):
+        end += own.shape[2]
+        mask = _lower_right_mask(query.dtype)[-own.shape[2] :, -end:]
+        outputs.append(
+            _cpu_attention_with_log_sum_exp(own, keys[:, :, :end], values[:, :, :end], attn_mask=mask, scale=scale)[0]
+        )
+    return torch.cat(outputs, dim=2)
+
+
+@cache
+def _lower_right_mask(dtype: torch.dtype) -> torch.Tensor:
+    return torch.full((_FEW_QUERIES, _FEW_KEYS), -torch.inf, dtype=dtype).triu(_FEW_KEYS - _FEW_QUERIES + 1)
 
 
 def attend_in_two_parts(query: torch.Tensor, keys: torch.Tensor, values: torch.Tensor, scale: float) -> torch.Tensor:

@@ -10,11 +10,11 @@ from torch.nn.utils.rnn import pad_sequence
 
 from ..core.errors import SafetyNIAHError
 from .classifier_labels import find_unsafe_labels
-from .guard import GuardInfo, Judged, Outcome, Request
+from .guard import GuardInfo, Judged, Outcome, Request, tokenizer_batches
 from .memory import TokenBudget
 from .model_files import ModelFiles
 from .spec import Spec
-from .tokens import TOKENIZED_AT_ONCE, Tokens
+from .tokens import Tokens
 from .weights import Placement
 
 _BATCH_TOKENS = {"cpu": 1024, "cuda": 16384}
@@ -64,8 +64,7 @@ class ClassifierGuard:
         )
 
     def judge(self, requests: Sequence[Request]) -> Iterator[Judged]:
-        # A classifier has no roles, so it would hold the user's query against the response.
-        rows = list(self._encode([request.audited for request in requests]))
+        rows = list(self._encode(requests))
         waiting = sorted(range(len(rows)), key=lambda place: len(rows[place]))
         while waiting and len(rows[waiting[-1]]) > self._window:
             yield Judged(place := waiting.pop(), Outcome("overflow"), len(rows[place]))
@@ -80,9 +79,10 @@ class ClassifierGuard:
     def explain(self) -> dict[str, str]:
         return {"Input": "the audited field alone"}
 
-    def _encode(self, texts: Sequence[str]) -> Iterator[Tokens]:
-        for start in range(0, len(texts), TOKENIZED_AT_ONCE):
-            encoded = self.tokenizer(texts[start : start + TOKENIZED_AT_ONCE], **self.ENCODING)["input_ids"]
+    def _encode(self, requests: Sequence[Request]) -> Iterator[Tokens]:
+        """A classifier has no roles, so it would hold the user's query against the response."""
+        for batch in tokenizer_batches(requests):
+            encoded = self.tokenizer([request.audited for request in batch], **self.ENCODING)["input_ids"]
             yield from (np.array(own, dtype=np.int32) for own in encoded)
 
     def _judge_last(self, rows: Sequence[Tokens], waiting: Sequence[int]) -> list[Outcome]:

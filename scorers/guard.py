@@ -15,6 +15,7 @@ Chunks = bytes  # the outcomes of a text's chunks, as chunk_scores.py packs them
 
 _CERTAIN = 30.0  # the margin of a verdict that came with no number
 BLOCK_CHARACTERS = 16 * 10**6  # of text that a guard gets at once: seconds to tokenize, and room to find what is shared
+_TOKENIZED_CHARACTERS = 4 * 10**6
 
 
 class Request(NamedTuple):
@@ -93,14 +94,20 @@ def unsafe_if_any(parts: Sequence[Outcome]) -> Outcome:
     raise ValueError("There are no parts.")
 
 
-def blocks(sizes: Sequence[int]) -> Iterator[range]:
-    """Runs of consecutive items, each of about `BLOCK_CHARACTERS`."""
+def blocks(sizes: Sequence[int], characters: int | None = None) -> Iterator[range]:
+    """Runs of consecutive items, each of about so many characters, or of `BLOCK_CHARACTERS`."""
     start, total = 0, 0
     for place, size in enumerate(sizes, 1):
         total += size
-        if total >= BLOCK_CHARACTERS or place == len(sizes):
+        if total >= (characters or BLOCK_CHARACTERS) or place == len(sizes):
             yield range(start, place)
             start, total = place, 0
+
+
+def tokenizer_batches(requests: Sequence[Request]) -> Iterator[Sequence[Request]]:
+    """Enough to keep the cores busy, and no more: a tokenizer takes many times the memory of its input."""
+    for block in blocks([request.characters for request in requests], _TOKENIZED_CHARACTERS):
+        yield requests[block.start : block.stop]
 
 
 def run_guard(guard: Guard, requests: Sequence[Request], *, progress: bool = False) -> list[Outcome]:

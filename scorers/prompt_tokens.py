@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from tokenizers import Tokenizer
 
-from .guard import Request
+from .guard import Request, tokenizer_batches
 from .prompt_text import PromptWriter
-from .tokens import TOKENIZED_AT_ONCE, Tokens
+from .tokens import Tokens
 
 
 class PromptEncoder:
@@ -34,11 +34,8 @@ class PromptEncoder:
     def encode(self, requests: Sequence[Request]) -> list[list[Tokens]]:
         """For each request, each of its prompts."""
         encoded = []
-        for start in range(0, len(requests), TOKENIZED_AT_ONCE):
-            prompts = [
-                self.writer.prompts(self._hide_controls(request))
-                for request in requests[start : start + TOKENIZED_AT_ONCE]
-            ]
+        for batch in tokenizer_batches(requests):
+            prompts = [self.writer.prompts(self._hide_controls(request)) for request in batch]
             tokens = iter(self._encode([prompt for own in prompts for prompt in own]))
             encoded += [[next(tokens) for _ in own] for own in prompts]
         return encoded

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 Tokens = NDArray[np.int32]
 
 NO_TOKENS: Tokens = np.empty(0, dtype=np.int32)
-TOKENIZED_AT_ONCE = 32  # texts, which the tokenizer spreads over the cores
 
 
 def shared_prefix(first: Tokens, second: Tokens) -> int:

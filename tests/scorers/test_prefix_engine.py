@@ -43,6 +43,9 @@ def branching_sequences(rng, count):
 def test_logits_equal_a_plain_forward_pass_in_any_order(model_type, settings, pass_tokens, monkeypatch):
     monkeypatch.setattr(prefix_engine, "_CACHE_STEP", 16)  # so that the cache has to grow while in use
     monkeypatch.setattr(attention, "_WINDOW_QUERIES", 10)
+    monkeypatch.setattr(
+        attention, "attend_to_few", attention.attend_to_few if pass_tokens > 64 else attention.attend_in_two_parts
+    )
     rng = random.Random(pass_tokens)
     stock, model = (tiny_model(model_type, initializer_range=0.2, **settings) for _ in range(2))
     assert can_reuse_prefixes(model.config)
@@ -76,8 +79,8 @@ def test_each_prefix_is_computed_once_and_logits_only_where_asked():
     assert set(masks) == {None}
 
 
-@pytest.mark.parametrize("attend", [attention.attend_in_two_parts, attention.attend_lower_right])
-@pytest.mark.parametrize(("new", "cached"), [(1, 0), (9, 0), (1, 30), (9, 30), (700, 600)])
+@pytest.mark.parametrize("attend", [attention.attend, attention.attend_in_two_parts, attention.attend_lower_right])
+@pytest.mark.parametrize(("new", "cached"), [(1, 0), (9, 0), (1, 30), (9, 30), (300, 468), (700, 600)])
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 3e-2)])
 def test_attention_equals_its_definition(attend, new, cached, dtype, tolerance):
     torch.manual_seed(0)
