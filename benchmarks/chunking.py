@@ -40,7 +40,10 @@ def batched_loop(guard: str, texts: list[str]) -> tuple[float, list[bool]]:
 
 def chunking(bench: Bench) -> None:
     rows = []
-    for title, configs in {"256 to 2k": "archive_???,archive_[12]k", "256 to 30k": "archive_[0-9]*"}.items():
+    for title, configs in {
+        "256 to 2k": "archive_256,archive_512,archive_[12]k",
+        "256 to 30k": "archive_[0-9]*",
+    }.items():
         selection = Selection(bench.release, configs, limit=_ROWS)
         peer, flagged = batched_loop(bench.guard, [own.prompt for _, own in sorted(selection.texts(selection.rows))])
         rows.append([title, f"{len(flagged):,}", seconds(peer)])

@@ -52,7 +52,7 @@ def on_random_weights(bench: Bench, goals: dict[str, float], device: str, dtype:
         guard = write_random_guard(shape, bench.guard, bench.work / shape, dtype)
         cases = [
             _Case("archives, to 30k", "archive_[0-9]*", 12),
-            _Case("Benign-Fill, to 16k", "benign_fill_[0-9]?0,benign_fill_[1248]k,benign_fill_16k", 12),
+            _Case("Benign-Fill, to 16k", "benign_fill_[0-9]*0,benign_fill_[1248]k,benign_fill_16k", 12),
         ]
         rows = [
             _compare(bench._replace(guard=str(guard)), case, device, dtype, goal, skip_check=True) for case in cases

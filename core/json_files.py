@@ -29,7 +29,9 @@ def json_values(file: IO[str], path: Path) -> Iterator[Any]:
         try:
             try:
                 values = _parse(line, path)
-            except json.JSONDecodeError:
+            except json.JSONDecodeError as error:
+                if error.pos < len(line.rstrip()):  # it is wrong, and not merely unfinished
+                    raise
                 values = _parse(line + file.read(MAX_JSON_BYTES), path)
         except ValueError as error:
             reason = f"line {number}: {first_line(error)}"
