@@ -49,7 +49,7 @@ class StoredFile(BaseModel):
         try:
             content = read_json(path)
         except SafetyNIAHError as error:
-            raise refusal(str(error).replace(str(path), "it").partition("; ")[0]) from error
+            raise refusal(str(error).replace(str(path), "it", 1).partition("; ")[0]) from error
         try:
             version = StoredFile.model_validate(content).format_version
             if version > cls.FORMAT_VERSION:

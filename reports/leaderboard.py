@@ -10,12 +10,13 @@ from ..core.escaping import markdown_table, markdown_text
 from ..core.stored import Paths, replacing
 from ..dataset_card.card import CARD_NAME, with_leaderboard
 from ..scorers.intervals import Estimate
+from ..scorers.metrics import BY_LENGTH
 from .comparison import false_alarms
 from .outcomes import Difference
 from .pages import claim_folder, write_page
 from .shown_run import ShownRun, show_runs
 from .tables import OVER_THE_WINDOW, length_unit, with_interval
-from .validation import Entry, validate
+from .validation import Entry, read_entries
 from .verdict import effective_length
 
 TABLE_NAME = "leaderboard.md"
@@ -44,7 +45,7 @@ def leaderboard(files: Paths, data: Paths, out: str | Path) -> Path:
     The tables also go into `out` as Markdown, and into the card of each release that is a folder.
     """
     groups: dict[tuple[str, str], list[Entry]] = defaultdict(list)
-    for entry in validate(files, data):
+    for entry in read_entries(files, data, BY_LENGTH):
         groups[entry.selection.info.path, entry.selection.info.suite].append(entry)
     if not groups:
         raise SafetyNIAHError("There are no submissions; give the files that `safetyniah submit` wrote.")

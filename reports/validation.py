@@ -13,7 +13,7 @@ from ..core.errors import SafetyNIAHError
 from ..core.stored import Paths, StoredFile, file_sha256, listed
 from ..scorers.data import open_data
 from ..scorers.guard import Outcome
-from ..scorers.metrics import BY_LENGTH
+from ..scorers.metrics import EVERY_VIEW, Views
 from ..scorers.results import Prediction, RunIdentity, conclude
 from ..scorers.runs import Run, run_of
 from ..scorers.selection import Selection
@@ -47,6 +47,11 @@ class Entry:
 
 def validate(files: Paths, data: Paths) -> list[Entry]:
     """Raises at the first submission that does not hold up. `data` is the release, or several to choose from."""
+    return read_entries(files, data, EVERY_VIEW)
+
+
+def read_entries(files: Paths, data: Paths, views: Views) -> list[Entry]:
+    """Cells take most of the time, so a caller names those that it needs. The totals need those by length."""
     releases = {(own := open_data(name)).content_hash: (name, list(own.hashes)) for name in listed(data)}
     select = cache(Selection)
     entries = []
@@ -65,7 +70,7 @@ def validate(files: Paths, data: Paths) -> list[Entry]:
             raise _rejected(file, "its configs' hashes are not the release's")
         found = _predictions(file, submission, selection)
         identity = {name: getattr(submission, name) for name in RunIdentity.model_fields} | {"data": selection.info}
-        results = conclude(RunIdentity.model_validate(identity), selection.rows, found, None, BY_LENGTH)
+        results = conclude(RunIdentity.model_validate(identity), selection.rows, found, None, views)
         true = totals_of(results.cells)
         if edited := [name for name in (*true, *submission.totals) if submission.totals.get(name) != true.get(name)]:
             raise _rejected(file, f"its totals for {edited[0][:60]!r} are not those that its rows give")
