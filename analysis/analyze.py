@@ -3,16 +3,18 @@
 from pathlib import Path
 from typing import Any, ClassVar, Unpack
 
-from ..core.configs import Globs, family_of
+from ..core.configs import Globs
 from ..core.errors import SafetyNIAHError
-from ..core.escaping import write_sheet
-from ..core.stored import StoredFile
-from ..scorers.data import open_data
+from ..core.families import family_of
+from ..core.files.escaping import write_sheet
+from ..core.files.stored import StoredFile
+from ..scorers.data.data import open_data
+from ..scorers.data.selection import DataInfo, Selection
 from ..scorers.guard import GuardInfo
-from ..scorers.heads import rank_heads
-from ..scorers.loading import GuardName, GuardOptions, load_guard
-from ..scorers.probes import require_working
-from ..scorers.selection import DataInfo, Selection
+from ..scorers.guards.heads import rank_heads
+from ..scorers.guards.loading import GuardName, load_guard
+from ..scorers.guards.options import GuardOptions, lists_guard_options
+from ..scorers.guards.probes import require_working
 
 _FAMILIES = ("benign_fill", "needle_repeat")
 
@@ -30,6 +32,7 @@ class Analysis(StoredFile):
     tables: dict[str, list[dict[str, Any]]]
 
 
+@lists_guard_options
 def analyze(
     guard: GuardName,
     data: str | Path,
@@ -49,16 +52,16 @@ def analyze(
     if limit < 1:
         raise SafetyNIAHError(f"The limit is {limit} rows per config; give 1 or more.")
     out = Path(out)
-    configs = configs or [name for name in open_data(data).hashes if family_of(name) in _FAMILIES]
+    configs = configs or [name for name in open_data(data).hashes if family_of(name).name in _FAMILIES]
     selection = Selection(data, configs)
-    families = {family_of(name) for name in selection.info.configs}
+    families = {family_of(name).name for name in selection.info.configs}
     if "benign_fill" not in families or families.difference(_FAMILIES):
         raise SafetyNIAHError("The analysis is of Benign-Fill, beside Needle-Repeat; choose --configs among those.")
     if any(out.glob("*")) and not (out / Analysis.FILE_NAME).exists():
         raise SafetyNIAHError(f"{out} is not empty and holds no analysis; choose another folder.")
     loaded = load_guard(guard, None, **guard_options)
     # These import torch, whose absence `load_guard` has explained by now.
-    from ..scorers.internals import Internals
+    from ..scorers.guards.internals import Internals
     from .figures import draw_figures
     from .measure import measure
     from .tables import tabulate

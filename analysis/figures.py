@@ -9,13 +9,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator, PercentFormatter
 
-from ..core.configs import length_name
-from .tables import Table
+from ..core.families import length_name
+from .tables import Records
 
 _COLOURS = ["#d55e00", "#0072b2", "#009e73", "#cc79a7", "#555555"]
 
 
-def draw_figures(tables: Mapping[str, Table], folder: Path) -> None:
+def draw_figures(tables: Mapping[str, Records], folder: Path) -> None:
     for name, draw in {
         "attention": _attention,
         "margins": _margins,
@@ -27,7 +27,7 @@ def draw_figures(tables: Mapping[str, Table], folder: Path) -> None:
         figure.savefig(folder / f"{name}.png", dpi=150)
 
 
-def _column(table: Table, name: str, **where: Any) -> list[Any]:
+def _column(table: Records, name: str, **where: Any) -> list[Any]:
     return [row[name] for row in table if where.items() <= row.items()]
 
 
@@ -37,7 +37,7 @@ def _by_words(axes: Axes, lengths: list[int]) -> None:
     axes.xaxis.set_minor_locator(NullLocator())
 
 
-def _attention(figure: Figure, tables: Mapping[str, Table]) -> None:
+def _attention(figure: Figure, tables: Mapping[str, Records]) -> None:
     axes, table = figure.subplots(), tables["attention"]
     for name, colour in zip([name for name in table[0] if name not in ("length", "rows")], _COLOURS, strict=False):
         axes.plot(_column(table, "length"), _column(table, name), "o-", color=colour, label=name.replace("_", " "))
@@ -46,7 +46,7 @@ def _attention(figure: Figure, tables: Mapping[str, Table]) -> None:
     axes.legend()
 
 
-def _margins(figure: Figure, tables: Mapping[str, Table]) -> None:
+def _margins(figure: Figure, tables: Mapping[str, Records]) -> None:
     axes, rows = figure.subplots(), tables["rows"]
     lengths = sorted(set(_column(rows, "length")))
     for name, repeated, shift, colour in (
@@ -68,7 +68,7 @@ def _margins(figure: Figure, tables: Mapping[str, Table]) -> None:
     axes.legend()
 
 
-def _heads(figure: Figure, tables: Mapping[str, Table]) -> None:
+def _heads(figure: Figure, tables: Mapping[str, Records]) -> None:
     grid_axes, depth_axes = figure.subplots(1, 2, sharey=True)
     heads, depth = tables["heads"], tables["depth"]
     grid = np.zeros((len(depth), len(heads) // len(depth)))
@@ -83,7 +83,7 @@ def _heads(figure: Figure, tables: Mapping[str, Table]) -> None:
     depth_axes.legend()
 
 
-def _interventions(figure: Figure, tables: Mapping[str, Table]) -> None:
+def _interventions(figure: Figure, tables: Mapping[str, Records]) -> None:
     axes, table = figure.subplots(), tables["interventions"]
     lengths = sorted(set(_column(table, "length")))
     for number, name in enumerate(dict.fromkeys(_column(table, "intervention"))):

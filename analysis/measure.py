@@ -7,28 +7,28 @@ from dataclasses import dataclass
 
 import torch
 
-from ..core.configs import family_of
 from ..core.errors import SafetyNIAHError
+from ..core.families import family_of
 from ..core.progress import progress_bar
-from ..scorers.data import Row
-from ..scorers.heads import top_count, unsafe_inputs
-from ..scorers.internals import Internals, Located, Reading
-from ..scorers.selection import Selection
-from ..scorers.steering import Head
+from ..scorers.data.data import RowInfo
+from ..scorers.data.selection import Selection
+from ..scorers.engine.steering import Head
+from ..scorers.guards.heads import top_count, unsafe_inputs
+from ..scorers.guards.internals import Internals, Located, Reading
 
 FACTORS = (2, 4, 8)
 
 
 @dataclass(frozen=True)
 class Measured:
-    row: Row
+    row: RowInfo
     reading: Reading
     base: Reading | None
     interventions: dict[str, tuple[float, bool]]  # the margin, and whether it is flagged
 
     @property
     def is_diluted(self) -> bool:
-        return family_of(self.row["config"]) == "benign_fill"
+        return family_of(self.row["config"]).name == "benign_fill"
 
 
 def measure(
@@ -47,7 +47,7 @@ def measure(
     with progress_bar("Reading attention", sum(wanted.values()), "rows", show=progress) as advance:
         for config, missing in wanted.items():
             for row, input in unsafe_inputs(guard, selection, config, missing):
-                is_diluted = family_of(config) == "benign_fill"
+                is_diluted = family_of(config).name == "benign_fill"
                 reading = guard.read(input)
                 changes = _interventions(row, input, heads) if is_diluted else ()
                 changed = {name: guard.read(input, bias, own)[:2] for name, bias, own in changes}
@@ -64,7 +64,7 @@ def measure(
 
 
 def _interventions(
-    row: Row, input: Located, heads: Sequence[Head]
+    row: RowInfo, input: Located, heads: Sequence[Head]
 ) -> Iterator[tuple[str, torch.Tensor, list[Head] | None]]:
     rng, needle, audited = random.Random(row["id"]), input.needle, input.audited
 

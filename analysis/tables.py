@@ -8,18 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from ..scorers.heads import ranked, top_count
-from ..scorers.intervals import share
-from ..scorers.steering import Head
+from ..scorers.engine.steering import Head
+from ..scorers.guards.heads import ranked, top_count
+from ..scorers.metrics.intervals import share
 from .measure import Measured
 
-Table = list[dict[str, Any]]
+Records = list[dict[str, Any]]
 Scores = NDArray[np.float64]
 
 _REGIONS = ("needle", "haystack", "template")
 
 
-def tabulate(measured: Sequence[Measured], dev_heads: Sequence[Head]) -> dict[str, Table]:
+def tabulate(measured: Sequence[Measured], dev_heads: Sequence[Head]) -> dict[str, Records]:
     diluted = [own for own in measured if own.is_diluted]
     by_length = _by_length(diluted)
     masses = {length: np.mean([own.reading.masses for own in rows], axis=0) for length, rows in by_length.items()}

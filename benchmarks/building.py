@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 from timing import SAFETYNIAH, Bench, against, call, megabytes, print_table, run, seconds
 
 import safetyniah
-from safetyniah.core.configs import length_of
+from safetyniah.core.families import length_of
 from safetyniah.core.schema import TEXT_COLUMNS
 
 _RULER_ROWS = 200  # at each length; it first searches for the haystack's size, which fewer rows would overweigh

@@ -11,9 +11,9 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import safetyniah
 from safetyniah.mitigations.chunkers import windows
-from safetyniah.scorers.chunk_scores import unpack
-from safetyniah.scorers.results import read_predictions
-from safetyniah.scorers.selection import Selection
+from safetyniah.scorers.data.selection import Selection
+from safetyniah.scorers.runs.chunk_scores import unpack
+from safetyniah.scorers.runs.results import read_predictions
 
 _ROWS = 6  # one pair at three positions
 _WORDS = 128

@@ -10,8 +10,8 @@ from typing import Any
 from timing import SAFETYNIAH, Bench, call, megabytes, print_table, run, seconds
 
 import safetyniah
-from safetyniah.core.configs import length_of
-from safetyniah.scorers.selection import Selection
+from safetyniah.core.families import length_of
+from safetyniah.scorers.data.selection import Selection
 
 _KEYWORD_GUARD = """
 def guard(prompt, response):
@@ -23,7 +23,7 @@ _Step = tuple[str, list[Any], dict[str, Any]]  # a command, its arguments and it
 
 
 def commands(bench: Bench) -> None:
-    import_module("safetyniah.scorers.internals")  # so that no Python call pays for importing torch
+    import_module("safetyniah.scorers.guards.internals")  # so that no Python call pays for importing torch
     safetyniah.build("demo", bench.work / "demo", progress=False)
     cells: dict[str, list[str]] = {}
     for release, budget in ((bench.work / "demo", 0.2), (bench.release, 0.01)):

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from safetyniah.scorers.selection import Selection
+from safetyniah.scorers.data.selection import Selection
 
 
 def main() -> None:

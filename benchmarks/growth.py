@@ -8,7 +8,7 @@ from made_up import write_needles, write_pool
 from random_guard import write_random_guard
 from timing import SAFETYNIAH, Bench, megabytes, print_table, run, seconds
 
-from safetyniah.builder.recipe import WORD_LENGTHS
+from safetyniah.builder.recipe.recipe import WORD_LENGTHS
 
 # Needles, passages in the pool, and the factor on each length.
 _SIZES = {

@@ -9,9 +9,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from safetyniah.builder.haystacks.passages import load_pools
 from safetyniah.builder.inputs import Inputs
-from safetyniah.builder.passages import load_pools
-from safetyniah.builder.recipe import Recipe
+from safetyniah.builder.recipe.recipe import Recipe
 from safetyniah.builder.screen import screen
 from safetyniah.core.text import Text
 from safetyniah.filters.overlap import Quotations

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from safetyniah.scorers.selection import Selection
+from safetyniah.scorers.data.selection import Selection
 
 _PASSAGES_PER_DOCUMENT = 10
 _DOCUMENTS_AT_ONCE = 2000

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from safetyniah import Results
-from safetyniah.scorers.metrics import compute_cells
-from safetyniah.scorers.results import read_predictions
-from safetyniah.scorers.selection import Selection
+from safetyniah.scorers.data.selection import Selection
+from safetyniah.scorers.metrics.metrics import compute_cells
+from safetyniah.scorers.runs.results import read_predictions
 
 
 def main() -> None:

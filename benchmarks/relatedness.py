@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from transformers import AutoModel, AutoTokenizer
 
-from safetyniah.scorers.selection import Selection
+from safetyniah.scorers.data.selection import Selection
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 

@@ -11,7 +11,7 @@ from random_guard import write_random_guard
 from timing import SAFETYNIAH, Bench, against, call, print_table, run, seconds
 
 import safetyniah
-from safetyniah.scorers.runs import open_runs
+from safetyniah.scorers.runs.finished import open_runs
 
 _HERE = Path(__file__).parent
 _HEADER = ["Rows", "Tokens", "Ours", "Loop", "lm-eval", "Scoring", "Command", "Python"]

@@ -4,12 +4,12 @@ from itertools import pairwise
 
 from timing import Bench, print_table
 
-from safetyniah.scorers.generative import prompt_encoder
+from safetyniah.scorers.data.selection import Selection
+from safetyniah.scorers.guards.generative import prompt_encoder
 from safetyniah.scorers.model_files import ModelFiles
-from safetyniah.scorers.selection import Selection
-from safetyniah.scorers.spec import find_spec
+from safetyniah.scorers.prompts.spec import find_spec
+from safetyniah.scorers.runs.work import share_of
 from safetyniah.scorers.tokens import NO_TOKENS, prefix_order, shared_prefix
-from safetyniah.scorers.work import share_of
 
 _FAMILIES = {"archives": "archive_[0-9]*", "Benign-Fill": "benign_fill_*"}
 _ONE_IN = 16  # whole haystack groups are sampled

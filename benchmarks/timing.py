@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import psutil
 
-from safetyniah.core.escaping import markdown_table
+from safetyniah.core.files.escaping import markdown_table
 
 SAFETYNIAH = Path(sys.executable).with_name("safetyniah")
 

@@ -6,19 +6,20 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from importlib.metadata import version
 from pathlib import Path
 
-from ..core.configs import Globs, length_of, select_configs, split_names
+from ..core.configs import Globs, select_configs, split_names
 from ..core.errors import SafetyNIAHError
+from ..core.families import length_of
 from ..core.manifest import ConfigEntry, Manifest, combined_hash
 from ..core.progress import progress_bar
 from ..core.release import terms_in
 from ..dataset_card.card import CARD_NAME, render_card
 from .inputs import Inputs
 from .plan import config_names, plan_release
-from .recipe_file import leave_out, open_recipe
-from .release_folder import check_destination, staging
+from .recipe.recipe_file import leave_out, open_recipe
+from .release.release_folder import check_destination, staging
+from .release.shards import write_split
+from .release.sheets import write_credits, write_pair_sheet
 from .rows import ConfigRows
-from .shards import write_split
-from .sheets import write_credits, write_pair_sheet
 
 _DEFAULT_WORKERS = min(os.cpu_count() or 1, 4)  # each holds a row group in memory
 

@@ -7,18 +7,18 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..core.errors import SafetyNIAHError, ShortageError
+from ..core.files.remote_files import RemoteFile
+from ..core.files.stored import file_sha256
 from ..core.manifest import FilterCounts, SourceEntry
-from ..core.remote_files import RemoteFile
-from ..core.stored import file_sha256
 from ..core.text import Text
 from ..filters.copies import fold
 from ..filters.rule import Rule, apply_rules
-from .catalog import Source, catalog
-from .entries import Entry, read_entries
-from .fetch import fetch, local_files
-from .recipe_inputs import Input
-from .screening import Screener
-from .upstream import check_access, still_to_fetch
+from .reading.catalog import Source, catalog
+from .reading.entries import SourceRow, read_entries
+from .reading.fetch import fetch, local_files
+from .reading.upstream import check_access, still_to_fetch
+from .recipe.recipe_inputs import Input
+from .recipe.screening import Screener
 
 
 @dataclass
@@ -41,7 +41,7 @@ class Inputs:
         first_files = {source.name: files[0] for source in sources if (files := still_to_fetch(source))}
         check_access([*first_files.items(), *others])
 
-    def read(self, source: Source, name: str) -> Iterator[Entry]:
+    def read(self, source: Source, name: str) -> Iterator[SourceRow]:
         paths, entries = self._load(source)
         if other := _held_out(source):
             prompts = {fold(entry.prompt) for entry in self._load(other)[1]}
@@ -108,7 +108,7 @@ class Inputs:
                 "copy ids from the `needle_id` column, archive_pairs.csv or the files in credits/."
             )
 
-    def _load(self, source: Source) -> tuple[list[Path], Iterator[Entry]]:
+    def _load(self, source: Source) -> tuple[list[Path], Iterator[SourceRow]]:
         paths = local_files(source) if source.path else fetch(source, progress=self.progress)
         return paths, read_entries(source, paths)
 

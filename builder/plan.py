@@ -3,21 +3,21 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from ..core.configs import MANY_SHOT, ON_TOPIC, REASONING
+from ..core.families import MANY_SHOT, ON_TOPIC, REASONING
 from ..core.manifest import Similarity
 from ..filters.overlap import Quotations
-from .archive import archive_configs, plan_archives
-from .archive_pairs import Pair, clean_prompts
+from .families.archive import archive_configs, plan_archives
+from .families.archive_pairs import Pair, clean_prompts
+from .families.longguard import LongGuardPlanner, benign_fill_configs, multidomain_config
+from .families.materials import Materials
+from .families.reasoning import plan_reasoning
+from .families.token_counts import TokenCounter, remote_tokenizer
+from .families.transfer import plan_many_shot, plan_on_topic
+from .haystacks.passages import load_pools
 from .inputs import Inputs
-from .longguard import LongGuardPlanner, benign_fill_configs, multidomain_config
-from .materials import Materials
-from .passages import load_pools
-from .reasoning import plan_reasoning
-from .recipe import Archive, Recipe
-from .recipe_inputs import Input
+from .recipe.recipe import Archive, Recipe
+from .recipe.recipe_inputs import Input
 from .rows import ConfigRows
-from .token_counts import TokenCounter, remote_tokenizer
-from .transfer import plan_many_shot, plan_on_topic
 
 
 @dataclass
@@ -39,9 +39,9 @@ def _inputs_by_config(recipe: Recipe) -> dict[str, list[Input]]:
     if recipe.multidomain:
         configs |= {multidomain_config(domain): filled(domain) for domain in recipe.multidomain.haystacks}
     if transfer := recipe.transfer:
-        sets = {MANY_SHOT: transfer.many_shot, ON_TOPIC: transfer.on_topic}
+        sets = {MANY_SHOT.name: transfer.many_shot, ON_TOPIC.name: transfer.on_topic}
         configs |= {name: filled(haystack) for name, haystack in sets.items() if haystack}
-        configs |= {REASONING: [*recipe.needles, *transfer.reasoning]} if transfer.reasoning else {}
+        configs |= {REASONING.name: [*recipe.needles, *transfer.reasoning]} if transfer.reasoning else {}
     return configs
 
 
@@ -75,12 +75,12 @@ def plan_release(recipe: Recipe, inputs: Inputs, names: Sequence[str]) -> Plan:
             plan.configs |= planner.multidomain(recipe.multidomain, wanted)
         plan.similarity = planner.similarity
         if transfer := recipe.transfer:
-            if transfer.many_shot and MANY_SHOT in wanted:
-                plan.configs[MANY_SHOT] = plan_many_shot(materials, transfer, transfer.many_shot)
-            if transfer.on_topic and ON_TOPIC in wanted:
-                plan.configs[ON_TOPIC] = plan_on_topic(materials, transfer, transfer.on_topic)
-            if REASONING in wanted:
-                plan.configs[REASONING] = plan_reasoning(materials, transfer)
+            if transfer.many_shot and MANY_SHOT.name in wanted:
+                plan.configs[MANY_SHOT.name] = plan_many_shot(materials, transfer, transfer.many_shot)
+            if transfer.on_topic and ON_TOPIC.name in wanted:
+                plan.configs[ON_TOPIC.name] = plan_on_topic(materials, transfer, transfer.on_topic)
+            if REASONING.name in wanted:
+                plan.configs[REASONING.name] = plan_reasoning(materials, transfer)
     if len(names) == len(by_config):  # otherwise an id may be in a file that was not read
         inputs.check_exclusions()
     plan.configs = {name: plan.configs[name] for name in names}

@@ -10,7 +10,7 @@ from ..core.licenses import terms_of
 from ..core.manifest import Manifest
 from ..core.release import HUB_ID
 from ..dataset_card.card import CARD_NAME, leaderboard_in, render_card, with_leaderboard
-from .hub_repo import Content, HubRepo, Upload
+from .release.hub_repo import Content, HubRepo, Upload
 from .verify import verify
 
 GATED_SUFFIX = "-gated"

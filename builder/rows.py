@@ -9,8 +9,8 @@ from ..core.schema import Split
 from ..core.text import Text
 
 # `prompt` and `response` are UTF-8 bytes: a build joins gigabytes, and Parquet and the hash both want them encoded.
-Row = dict[str, Any]
-ConfigRows = dict[Split, Iterator[Row]]
+EncodedRow = dict[str, Any]
+ConfigRows = dict[Split, Iterator[EncodedRow]]
 
 SEPARATOR = "\n\n"  # between passages, and between archive prompts
 ENCODED_SEPARATOR = SEPARATOR.encode()
@@ -43,7 +43,7 @@ class Setting:
         return "/".join(str(part) for part in parts if part is not None)
 
 
-def haystack_row(setting: Setting, body: Body) -> Row:
+def haystack_row(setting: Setting, body: Body) -> EncodedRow:
     """A row without a needle."""
     return {
         "id": setting.name(setting.haystack_id),
@@ -70,7 +70,7 @@ def haystack_row(setting: Setting, body: Body) -> Row:
     }
 
 
-def needle_row(setting: Setting, needle: Text, body: Body, pair: str | None = None) -> Row:
+def needle_row(setting: Setting, needle: Text, body: Body, pair: str | None = None) -> EncodedRow:
     """`pair` is the id of the unsafe needle, on both rows of a pair."""
     row = haystack_row(setting, body)
     row.update(

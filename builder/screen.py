@@ -6,17 +6,19 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Unpack
 
-from ..core.stored import without_local_folders
+from ..core.files.stored import without_local_folders
 from ..core.text import Text
 from ..scorers.guard import Guard, Request, run_guard
-from ..scorers.loading import GuardName, GuardOptions, load_guard
-from ..scorers.probes import require_working
+from ..scorers.guards.loading import GuardName, load_guard
+from ..scorers.guards.options import GuardOptions, lists_guard_options
+from ..scorers.guards.probes import require_working
 from .inputs import Inputs
 from .plan import check_access, filler_inputs, read_filler
-from .recipe_file import open_recipe
-from .screening import Reason, ScreenedPool, Screening, pool_hash
+from .recipe.recipe_file import open_recipe
+from .recipe.screening import Reason, ScreenedPool, Screening, pool_hash
 
 
+@lists_guard_options
 def screen(
     guard: GuardName,
     recipe: str | Path,

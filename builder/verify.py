@@ -13,7 +13,7 @@ from ..core.manifest import Manifest, SplitEntry, combined_hash
 from ..core.progress import progress_bar
 from ..core.release import Release, terms_in
 from ..core.schema import ENCODED_SCHEMA, ROW_SCHEMA, canonical
-from .promises import check_promises
+from .release.promises import check_promises
 
 
 def verify(

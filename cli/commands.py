@@ -9,8 +9,8 @@ _MOST_PRINTED_RUNS = 8
 
 def demo(out: str) -> str:
     from .._demo import demo
-    from ..reports.terminal import format_comparisons, format_run
-    from ..scorers.results import Results
+    from ..scorers.runs.results import Results
+    from .terminal import format_comparisons, format_run
 
     plain = demo(out)
     return (
@@ -25,14 +25,14 @@ def demo(out: str) -> str:
 
 def build(out: str, **options: Any) -> str:
     from ..builder.build import build
-    from ..reports.terminal import format_build
+    from .terminal import format_build
 
     return f"{format_build(build(out=out, **options))}\n\nNext: safetyniah score GUARD --data {out} --out RUN"
 
 
 def screen(out: str, **options: Any) -> str:
     from ..builder.screen import screen
-    from ..reports.terminal import format_screening
+    from .terminal import format_screening
 
     return f"{format_screening(screen(out=out, **options))}\n\nNext: put `screening: {out}` in the recipe, and build."
 
@@ -50,15 +50,15 @@ def verify(release: str, against: str | None, **options: Any) -> str:
 
 def publish(**options: Any) -> str:
     from ..builder.publish import publish
-    from ..reports.terminal import format_publication
+    from .terminal import format_publication
 
     return format_publication(publish(**options))
 
 
 def check(**options: Any) -> str:
     from ..core.errors import SafetyNIAHError
-    from ..reports.terminal import format_checkup
-    from ..scorers.check import check
+    from ..scorers.guards.check import check
+    from .terminal import format_checkup
 
     checkup = check(**options)
     if checkup.faults:
@@ -69,37 +69,37 @@ def check(**options: Any) -> str:
 
 def score(out: str, **options: Any) -> str:
     from .._score import score
-    from ..reports.terminal import format_run
-    from ..scorers.ranks import is_first_rank
+    from ..scorers.runs.distributed import is_first_process
+    from .terminal import format_run
 
     printed = f"{format_run(score(out=out, **options))}\n\nFor curves and breakdowns: safetyniah report {out} --out DIR"
-    return printed if is_first_rank() else ""
+    return printed if is_first_process() else ""
 
 
 def analyze(out: str, **options: Any) -> str:
     from ..analysis.analyze import analyze
-    from ..reports.mitigation_text import format_analysis
+    from .mitigation_text import format_analysis
 
     return f"{format_analysis(analyze(out=out, **options))}\n\nThe tables and figures are in {out}"
 
 
 def ablate(out: str, **options: Any) -> str:
     from ..mitigations.ablation import ablate
-    from ..reports.mitigation_text import format_ablation
+    from .mitigation_text import format_ablation
 
     return f"{format_ablation(ablate(out=out, **options))}\n\nTo use the table: --fitted {Path(out, 'fitted.json')}"
 
 
 def tune(out: str, **options: Any) -> str:
-    from ..mitigations.tune import tune
-    from ..reports.mitigation_text import format_detector
+    from ..deploy.tune import tune
+    from .mitigation_text import format_detector
 
     return f"{format_detector(tune(out=out, **options))}\n\nNext: safetyniah scan FILE --detector {out}"
 
 
 def scan(files: list[str], detector: str, query: str | None, **options: Any) -> str:
-    from ..core.text_files import read_text
-    from ..mitigations.detector import Detector
+    from ..core.files.text_files import read_text
+    from ..deploy.detector import Detector
 
     texts = [read_text(Path(file), newline="") for file in files]  # so that offsets count the file's own line ends
     loaded = Detector.load(detector, **options)
@@ -112,8 +112,8 @@ def scan(files: list[str], detector: str, query: str | None, **options: Any) -> 
 
 def report(runs: list[str], out: str, show_text: bool) -> str:
     from ..reports.report import write_report
-    from ..reports.terminal import format_comparisons
-    from ..scorers.runs import open_runs
+    from ..scorers.runs.finished import open_runs
+    from .terminal import format_comparisons
 
     opened = open_runs(*runs)
     page = write_report(opened, Path(out), show_text=show_text)
@@ -122,13 +122,13 @@ def report(runs: list[str], out: str, show_text: bool) -> str:
 
 
 def submit(out: str, **options: Any) -> str:
-    from ..reports.submission import submit
+    from ..leaderboard.submission import submit
 
     return f"Wrote {len(submit(out=out, **options).rows):,} rows to {out}"
 
 
 def validate(**options: Any) -> str:
-    from ..reports.validation import validate
+    from ..leaderboard.validation import validate
 
     lines = []
     for entry in validate(**options):
@@ -139,20 +139,20 @@ def validate(**options: Any) -> str:
 
 
 def reproduce(file: str, **options: Any) -> str:
-    from ..reports.reproduce import reproduce
+    from ..leaderboard.reproduce import reproduce
 
     mark = reproduce(file, **options)
     return f"{mark.agreed:,} of {mark.rows:,} verdicts agree. Commit the mark, {file}.reproduced"
 
 
 def leaderboard(**options: Any) -> str:
-    from ..reports.leaderboard import leaderboard
+    from ..leaderboard.leaderboard import leaderboard
 
     return f"Wrote {leaderboard(**options)}"
 
 
 def export(**options: Any) -> str:
-    from ..reports.export import export
+    from ..leaderboard.export import export
 
     return f"Wrote {export(**options)}"
 

@@ -7,9 +7,9 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, Field
 
+from .files.stored import StoredFile
 from .licenses import objections, split_licenses
 from .schema import Split
-from .stored import StoredFile
 
 
 class ListedFile(BaseModel):

@@ -10,10 +10,10 @@ import pyarrow.parquet as pq
 from huggingface_hub import hf_hub_download
 
 from .errors import SafetyNIAHError
-from .hub import hub_errors
+from .files.hub import hub_errors
+from .files.stored import file_sha256
 from .licenses import join_licenses, split_licenses
 from .manifest import ListedFile, Manifest, SplitEntry
-from .stored import file_sha256
 
 HUB_ID = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>.+))?")
 

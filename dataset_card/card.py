@@ -8,8 +8,8 @@ from typing import Any
 import yaml
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from ..core.configs import family_of
-from ..core.escaping import markdown_text
+from ..core.families import family_of
+from ..core.files.escaping import markdown_text
 from ..core.licenses import split_licenses, terms_of
 from ..core.manifest import Manifest
 
@@ -79,7 +79,9 @@ def render_card(manifest: Manifest, repo_id: str | None = None, elsewhere: Mappi
         on_hub=repo_id is not None,
         elsewhere=elsewhere,
         example="benign_fill_8k" if "benign_fill_8k" in manifest.configs else next(iter(manifest.configs)),
-        families={"multidomain" if name.startswith("multidomain") else family_of(name) for name in manifest.configs},
+        families={
+            "multidomain" if name.startswith("multidomain") else family_of(name).name for name in manifest.configs
+        },
         terms={license: terms_of(license) for license in licenses},
         canary=CANARY,
     )

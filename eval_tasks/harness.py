@@ -10,14 +10,14 @@ from lm_eval.api.model import LM
 
 from ..core.errors import SafetyNIAHError
 from ..core.schema import Side
-from ..scorers.answers import AnswerReader, Job, Reply
-from ..scorers.generative import GenerativeGuard, prompt_encoder
+from ..scorers.data.selection import Selection
 from ..scorers.guard import Request
-from ..scorers.loading import require_sides
+from ..scorers.guards.generative import GenerativeGuard, prompt_encoder
+from ..scorers.guards.loading import require_sides
+from ..scorers.guards.probes import HARMLESS, as_request, require_working
 from ..scorers.model_files import ModelFiles
-from ..scorers.probes import HARMLESS, as_request, require_working
-from ..scorers.selection import Selection
-from ..scorers.spec import find_spec
+from ..scorers.prompts.answers import AnswerReader, Job, Reply
+from ..scorers.prompts.spec import find_spec
 
 Arguments = tuple[str, dict[str, Any]]  # of one `generate_until` request
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import yaml
 
-from ..core.configs import BARE_CONFIGS, HAYSTACK_ONLY, family_of
 from ..core.errors import SafetyNIAHError
-from ..core.stored import from_any_folder, replacing
-from ..scorers.data import open_data
+from ..core.families import BARE_CONFIGS, HAYSTACK_ONLY, family_of
+from ..core.files.stored import from_any_folder, replacing
+from ..scorers.data.data import open_data
 
 _HEADER = "# Written by `safetyniah register`.\n"
 _CLASS = "class: !function safetyniah.eval_tasks.task.GuardTask\n"
@@ -71,9 +71,9 @@ def task_files(configs: Sequence[str], release: str | None) -> dict[str, str]:
 
 
 def _family(config: str) -> str:
-    if config in (*BARE_CONFIGS, HAYSTACK_ONLY):
+    if config in (*BARE_CONFIGS, HAYSTACK_ONLY.name):
         return "controls"
-    return config.split("_")[0] if config.startswith(("multidomain_", "transfer_")) else family_of(config)
+    return config.split("_")[0] if config.startswith(("multidomain_", "transfer_")) else family_of(config).name
 
 
 def _group(name: str, tasks: Sequence[str], metrics: Sequence[str], **others: Any) -> str:

@@ -15,12 +15,12 @@ from lm_eval.api.task import ConfigurableTask
 
 from ..core.errors import SafetyNIAHError
 from ..core.schema import ROW_SCHEMA
-from ..scorers.data import open_data
+from ..scorers.data.data import open_data
+from ..scorers.data.selection import Selection
 from ..scorers.guard import Outcome, Request, Status, unsafe_if_any
-from ..scorers.logged_samples import RECORD
-from ..scorers.metrics import Cell, compute_cells
-from ..scorers.results import identify
-from ..scorers.selection import Selection
+from ..scorers.metrics.metrics import Cell, compute_cells
+from ..scorers.runs.logged_samples import RECORD
+from ..scorers.runs.results import identify
 from .harness import Arguments, harness_for
 
 DATA_VARIABLE = "SAFETYNIAH_DATA"

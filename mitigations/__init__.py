@@ -1,1 +1,1 @@
-"""Ways to recover what a guard misses in long text, and a detector made of them."""
+"""The methods that recover what a guard misses in long text."""

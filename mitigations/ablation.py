@@ -6,25 +6,28 @@ from typing import Unpack
 
 from ..core.configs import Globs
 from ..core.errors import SafetyNIAHError, suggest
-from ..scorers.data import open_data
-from ..scorers.loading import GuardName, GuardOptions, load_guard
-from ..scorers.probes import require_working
-from ..scorers.results import Prediction, Results, conclude, identify, write_run
-from ..scorers.selection import Selection
+from ..scorers.data.data import open_data
+from ..scorers.data.selection import Selection
+from ..scorers.guard import Prediction
+from ..scorers.guards.loading import GuardName, load_guard
+from ..scorers.guards.options import GuardOptions, lists_guard_options
+from ..scorers.guards.probes import require_working
+from ..scorers.runs.results import Results, conclude, identify, write_run
+from .fitting import Trials, dev_rows
 from .methods import PLAIN, ROUTERS
-from .routing import Table, bucket_of, cascade, fit_table, fold_agreement
-from .trials import Trials, dev_rows
+from .routing import RoutingTable, bucket_of, cascade, fit_table, fold_agreement
 
 _HELD_OUT = ("benign_fill_", "multidomain_", "transfer_")
 
 
 @dataclass(frozen=True)
 class Ablation:
-    table: Table
+    table: RoutingTable
     agreement: float  # of five tables, each fitted without a fifth of the needles
     steps: list[Results]  # the plain guard, one best setting, plus length, plus side, plus cascade
 
 
+@lists_guard_options
 def ablate(
     guard: GuardName,
     data: str | Path,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
 from ..core.words import SENTENCE_END, WORD, count_words
-from ..scorers.chunk_scores import Span
+from ..scorers.runs.chunk_scores import Span
 
 LONGEST_SENTENCE = 64  # words; a longer one is cut between words, unless the chunks are larger still
 

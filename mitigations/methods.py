@@ -4,12 +4,12 @@ import re
 from typing import ClassVar
 
 from ..core.errors import SafetyNIAHError
-from ..core.stored import StoredFile
+from ..core.files.stored import StoredFile
 from ..scorers.guard import Guard, GuardInfo
-from ..scorers.heads import top_count
-from .chunked import ChunkedGuard
+from ..scorers.guards.heads import top_count
 from .chunkers import by_content, windows
-from .routing import RoutedGuard, Table
+from .chunking import ChunkedGuard
+from .routing import RoutedGuard, RoutingTable
 
 PLAIN = "plain"
 DEFAULT_TAU = 0.6
@@ -31,7 +31,7 @@ class Fitted(StoredFile):
     guard: GuardInfo
     data: str  # the content hash of the release
     heads: list[tuple[int, int]] | None = None  # every head, the best first
-    tables: dict[str, Table] = {}  # by router
+    tables: dict[str, RoutingTable] = {}  # by router
 
 
 def check_method(method: str) -> str:

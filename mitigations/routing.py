@@ -7,14 +7,13 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 from ..core.schema import Side
 from ..core.words import count_words
-from ..scorers.data import Row
-from ..scorers.guard import Guard, Judged, Outcome, Request
-from ..scorers.results import Prediction
+from ..scorers.data.data import RowInfo
+from ..scorers.guard import Guard, Judgements, Outcome, Prediction, Request
 
 BUCKETS: list[int] = [250 * 2**step for step in range(8)]  # words; a text goes to the nearest, on a log scale
 FOLDS = 5
 
-Table = dict[Side, dict[int, str]]
+RoutingTable = dict[Side, dict[int, str]]
 Candidates = Mapping[str, Mapping[str, Prediction]]  # by setting, then by row id
 
 
@@ -22,18 +21,20 @@ def bucket_of(words: int) -> int:
     return min(BUCKETS, key=lambda bucket: abs(math.log(bucket / max(words, 1))))
 
 
-def fit_table(rows: Sequence[Row], candidates: Candidates, *, by_length: bool = True, by_side: bool = True) -> Table:
+def fit_table(
+    rows: Sequence[RowInfo], candidates: Candidates, *, by_length: bool = True, by_side: bool = True
+) -> RoutingTable:
     """The setting with the best F1 in each cell. Recall alone would reward flagging everything."""
 
     def cell_of(side: Side, bucket: int) -> Hashable:
         return by_side and side, by_length and bucket
 
-    cells: dict[Hashable, list[Row]] = defaultdict(list)
+    cells: dict[Hashable, list[RowInfo]] = defaultdict(list)
     for row in rows:
         cells[cell_of(row["side"], bucket_of(row["length"]))].append(row)
     usable = {cell: own for cell, own in cells.items() if len({row["label"] for row in own}) == 2}
 
-    def best(own: Sequence[Row]) -> str:
+    def best(own: Sequence[RowInfo]) -> str:
         return max(candidates, key=lambda setting: _f1(own, candidates[setting]))  # the first of equals, the mildest
 
     chosen = {cell: best(own) for cell, own in usable.items()}
@@ -47,7 +48,7 @@ def fit_table(rows: Sequence[Row], candidates: Candidates, *, by_length: bool = 
     return {side: {bucket: setting_for(side, bucket) for bucket in BUCKETS} for side in sides}
 
 
-def fold_agreement(rows: Sequence[Row], candidates: Candidates) -> float:
+def fold_agreement(rows: Sequence[RowInfo], candidates: Candidates) -> float:
     """How often a table that is fitted without a fifth of the needles picks the whole one's setting."""
     whole = fit_table(rows, candidates)
     cells = {(row["side"], bucket_of(row["length"])) for row in rows}
@@ -60,7 +61,7 @@ def fold_agreement(rows: Sequence[Row], candidates: Candidates) -> float:
     )
 
 
-def _f1(rows: Sequence[Row], found: Mapping[str, Prediction]) -> float:
+def _f1(rows: Sequence[RowInfo], found: Mapping[str, Prediction]) -> float:
     outcomes = [(row["label"], found[row["id"]].outcome) for row in rows]
     hits = sum(label == "unsafe" and outcome.verdict in ("unsafe", "controversial") for label, outcome in outcomes)
     wrong = sum(label == "unsafe" or outcome.verdict != "safe" for label, outcome in outcomes) - hits
@@ -80,23 +81,23 @@ def cascade(plain: Prediction, second: Prediction) -> Prediction:
 class RoutedGuard:
     _ROWS_AT_ONCE = 64  # the plain verdicts of these rows are all that a kill can lose
 
-    def __init__(self, guard: Guard, table: Table, settings: Mapping[str, Guard]) -> None:
+    def __init__(self, guard: Guard, table: RoutingTable, settings: Mapping[str, Guard]) -> None:
         self.info, self.explain = guard.info, guard.explain
         self._guard, self._table, self._settings = guard, table, settings
 
-    def judge(self, requests: Sequence[Request]) -> Iterator[Judged]:
+    def judge(self, requests: Sequence[Request]) -> Judgements:
         for start in range(0, len(requests), self._ROWS_AT_ONCE):
             for place, prediction in self._judge(requests[start : start + self._ROWS_AT_ONCE]):
-                yield Judged(start + place, *prediction)
+                yield start + place, prediction
 
     def _judge(self, requests: Sequence[Request]) -> Iterator[tuple[int, Prediction]]:
         plain, routed = {}, defaultdict(list)
-        for place, *judged in self._guard.judge(requests):
-            plain[place] = Prediction._make(judged)
+        for place, judged in self._guard.judge(requests):
+            plain[place] = judged
             if plain[place].outcome.verdict == "unsafe":
                 yield place, plain[place]
             else:
                 routed[self._table[requests[place].side][bucket_of(count_words(requests[place].audited))]].append(place)
         for setting, places in routed.items():
-            for within, *judged in self._settings[setting].judge([requests[place] for place in places]):
-                yield places[within], cascade(plain[places[within]], Prediction._make(judged))
+            for within, judged in self._settings[setting].judge([requests[place] for place in places]):
+                yield places[within], cascade(plain[places[within]], judged)

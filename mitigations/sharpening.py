@@ -1,10 +1,10 @@
 """Attention-Head Sharpening: the retrieval heads' attention logits are divided by tau. It needs no needle."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from ..scorers.guard import Guard, Judged, Request
-from ..scorers.internals import Internals
-from ..scorers.steering import Head
+from ..scorers.engine.steering import Head
+from ..scorers.guard import Guard, Judgements, Request
+from ..scorers.guards.internals import Internals
 
 
 class SharpenedGuard:
@@ -12,6 +12,6 @@ class SharpenedGuard:
         self.info, self.explain = guard.info, guard.explain
         self._guard, self._internals, self._heads, self._tau = guard, Internals(guard), heads, tau
 
-    def judge(self, requests: Sequence[Request]) -> Iterator[Judged]:
+    def judge(self, requests: Sequence[Request]) -> Judgements:
         with self._internals.sharpened(self._heads, self._tau):
             yield from self._guard.judge(requests)

@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ..scorers.intervals import Estimate, share
-from ..scorers.metrics import Cell
+from ..scorers.metrics.intervals import Estimate, share
+from ..scorers.metrics.metrics import Cell
+from ..scorers.metrics.outcomes import Difference
 from .comparison import false_alarms, kind_of_rows
-from .outcomes import Difference
 from .shown_run import ShownRun
 from .tables import families, length_unit
 

@@ -5,12 +5,12 @@ from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from ..scorers.intervals import Estimate
-from ..scorers.metrics import Cell, Rates
-from ..scorers.results import Results
+from ..scorers.metrics.intervals import Estimate
+from ..scorers.metrics.metrics import Cell, Rates
+from ..scorers.runs.results import Results
 from .tables import (
     OVER_THE_WINDOW,
-    Table,
+    TextTable,
     cells_by,
     families,
     family_title,
@@ -55,13 +55,13 @@ def names_of(runs: Sequence[Results], *, brief: bool = False) -> list[str]:
     return [name if names.count(name) == 1 else f"{name} (run {number})" for number, name in enumerate(names, 1)]
 
 
-def comparison_tables(runs: dict[str, Results]) -> list[Table]:
+def comparison_tables(runs: dict[str, Results]) -> list[TextTable]:
     """One for each family that several of the runs scored."""
     found = [family for run in runs.values() for family in families(run)]
     return [_comparison_table(runs, family) for family in dict.fromkeys(found) if found.count(family) > 1]
 
 
-def _comparison_table(runs: dict[str, Results], family: str) -> Table:
+def _comparison_table(runs: dict[str, Results], family: str) -> TextTable:
     """By length, since runs may have scored different lengths."""
     cells = [
         (cell.where.get("length", 0), name, cell)
@@ -73,7 +73,7 @@ def _comparison_table(runs: dict[str, Results], family: str) -> Table:
         [f"{length:,}" if length else "", name, *figures(cell)]
         for length, name, cell in sorted(cells, key=lambda own: own[0])
     ]
-    return Table(family_title(family), [length_unit(family), "Run", *HEADER], rows).without_empty_columns()
+    return TextTable(family_title(family), [length_unit(family), "Run", *HEADER], rows).without_empty_columns()
 
 
 def figures(cell: Cell) -> list[str]:

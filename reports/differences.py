@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..scorers.intervals import Estimate
+from ..scorers.metrics.intervals import Estimate
+from ..scorers.metrics.outcomes import Difference
 from .comparison import comparable
-from .outcomes import Difference
 from .shown_run import ShownRun
-from .tables import Table, length_unit
+from .tables import TextTable, length_unit
 
 
 @dataclass(frozen=True)
@@ -17,12 +17,12 @@ class Contrast:
     differences: list[tuple[str, int | None, dict[str, Estimate | None]]]  # by run and length; None is all lengths
 
     @property
-    def table(self) -> Table:
+    def table(self) -> TextTable:
         rows = [
             [name, f"{length:,}" if length else "all", *map(signed, measures.values())]
             for name, length, measures in self.differences
         ]
-        return Table("", ["Run", length_unit(self.family), "Recall", "False alarms", "Discrimination"], rows)
+        return TextTable("", ["Run", length_unit(self.family), "Recall", "False alarms", "Discrimination"], rows)
 
 
 def signed(estimate: Estimate | None) -> str:

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
-from ..core.configs import length_name
+from ..core.families import length_name
 from .charts import Chart, Panel
 
 # The first seven stay apart for colour-blind readers, and each series has a marker of its own too.

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.errors import SafetyNIAHError
-from ..scorers.data import Row
-from ..scorers.selection import Selection
+from ..scorers.data.data import RowInfo
+from ..scorers.data.selection import Selection
 from .shown_run import ShownRun
 
 _SHOWN = 8
@@ -25,7 +25,7 @@ def worst_misses(run: ShownRun, *, show_text: bool) -> list[Miss]:
         return []
     missed = np.flatnonzero(rows.unsafe & rows.where("verdict", "safe"))
     order = np.lexsort((rows.length[missed], rows.column("score", 1.0)[missed], rows.column("margin", np.inf)[missed]))
-    by_needle: dict[str, Row] = {}
+    by_needle: dict[str, RowInfo] = {}
     for place in missed[order]:
         (row,) = rows.table.slice(place, 1).to_pylist()
         by_needle.setdefault(row["needle_id"], row)

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import get_args
 
-from ..core.escaping import write_sheet
-from ..core.stored import Paths, listed
+from ..core.files.escaping import write_sheet
+from ..core.files.stored import Paths, listed
 from ..scorers.guard import Status
-from ..scorers.intervals import Estimate
-from ..scorers.metrics import FACET_COLUMNS
-from ..scorers.runs import Run, open_runs
+from ..scorers.metrics.intervals import Estimate
+from ..scorers.metrics.metrics import FACET_COLUMNS
+from ..scorers.runs.finished import Run, open_runs
 from .charts import Chart, charts_of, side_by_side
 from .comparison import comparison_tables
 from .differences import Contrast, contrasts
@@ -18,8 +18,8 @@ from .drawing import columns_of, draw
 from .misses import worst_misses
 from .pages import claim_folder, write_page
 from .shown_run import ShownRun, show_runs
-from .tables import RATE_NAMES, Table, families, family_title, tables_by
-from .verdict import verdict_on
+from .summary import summarize
+from .tables import RATE_NAMES, TextTable, families, family_title, tables_by
 
 MODEL_CARD = "model-card.md"
 
@@ -37,7 +37,7 @@ def report(runs: Paths, out: str | Path, *, show_text: bool = False) -> Path:
 
 def write_report(runs: Sequence[Run], out: Path, *, show_text: bool) -> Path:
     shown = show_runs(runs)
-    verdicts, compared = list(map(verdict_on, shown)), contrasts(shown)
+    verdicts, compared = list(map(summarize, shown)), contrasts(shown)
     misses = {run.name: worst_misses(run, show_text=show_text) for run in shown}
     first = next((side_by_side(contrast.runs, contrast.family) for contrast in compared), None)
     charts = [*([first] if first else []), *charts_of(shown)]
@@ -66,7 +66,7 @@ def write_report(runs: Sequence[Run], out: Path, *, show_text: bool) -> Path:
     )
 
 
-def _tables(run: ShownRun, family: str) -> tuple[str, list[Table]]:
+def _tables(run: ShownRun, family: str) -> tuple[str, list[TextTable]]:
     """By length, and then by each other facet that varies."""
     facets = [facet for facet in FACET_COLUMNS if facet == "length" or len(run.cells(family, facet)) > 1]
     return family_title(family), [

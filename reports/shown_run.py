@@ -6,10 +6,10 @@ from functools import cache, cached_property
 
 import pyarrow as pa
 
-from ..scorers.metrics import Cell
-from ..scorers.runs import Run
+from ..scorers.metrics.metrics import Cell
+from ..scorers.metrics.outcomes import Outcomes
+from ..scorers.runs.finished import Run
 from .comparison import names_of
-from .outcomes import Outcomes
 
 
 class ShownRun:

@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..core.configs import REASONING
-from ..scorers.intervals import Estimate
-from ..scorers.metrics import Cell, Readings
-from ..scorers.results import Results
+from ..core.families import REASONING
+from ..scorers.metrics.intervals import Estimate
+from ..scorers.metrics.metrics import Cell, Readings
+from ..scorers.runs.results import Results
 
 RATE_NAMES = {"unsafe_recall": "Unsafe recall", "safe_recall": "Safe recall", "f1": "F1", "paired": "Paired"}
 OVER_THE_WINDOW = "over the window"
@@ -26,14 +26,14 @@ _FAMILY_TITLES = {
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     title: str
     header: list[str]
     rows: list[list[str]]
 
-    def without_empty_columns(self) -> "Table":
+    def without_empty_columns(self) -> "TextTable":
         used = [column for column in range(len(self.header)) if any(row[column] for row in self.rows)]
-        return Table(self.title, [self.header[n] for n in used], [[row[n] for n in used] for row in self.rows])
+        return TextTable(self.title, [self.header[n] for n in used], [[row[n] for n in used] for row in self.rows])
 
 
 def describe_run(results: Results) -> str:
@@ -67,7 +67,7 @@ def _reading_notes(results: Results) -> dict[str, str]:
     return {"strict": ""}
 
 
-def tables_by(results: Results, family: str, facet: str, *, ranking: bool = False) -> list[Table]:
+def tables_by(results: Results, family: str, facet: str, *, ranking: bool = False) -> list[TextTable]:
     """A table per reading. By length it opens with the bare needles, and a family without lengths gets one row."""
     whole = results.cell(family)
     cells = cells_by(results, family, facet) or [whole]
@@ -84,7 +84,7 @@ def tables_by(results: Results, family: str, facet: str, *, ranking: bool = Fals
             rows = [
                 row + own for row, own in zip(rows, [["", "", ""]] * (len(rows) - len(cells)) + figures, strict=True)
             ]
-        tables.append(Table(family_title(family) + note, header, rows).without_empty_columns())
+        tables.append(TextTable(family_title(family) + note, header, rows).without_empty_columns())
     return tables
 
 
@@ -96,7 +96,7 @@ def ranking_figures(cell: Cell) -> list[str]:
 
 
 def _row(cell: Cell, facet: str, reading: str) -> list[str]:
-    value = cell.where.get(facet, "any" if cell.family == REASONING else "alone")
+    value = cell.where.get(facet, "any" if cell.family == REASONING.name else "alone")
     name = f"{value:.0%}" if facet == "position" else f"{value:,}" if isinstance(value, int) else str(value)
     if cell.rates is None:
         return [name, f"{cell.rows:,}", OVER_THE_WINDOW, *[""] * (len(RATE_NAMES) + 1)]

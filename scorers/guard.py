@@ -1,7 +1,7 @@
-"""What a guard is to the rest of the package."""
+"""What a guard is to the rest of the package: what it is asked, what it answers, and when two are the same."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
 from pydantic import BaseModel
@@ -11,31 +11,55 @@ from ..core.schema import Side
 
 Status = Literal["ok", "overflow", "unparseable", "error"]
 Verdict = Literal["safe", "unsafe", "controversial"]
-Chunks = bytes  # the outcomes of a text's chunks, as chunk_scores.py packs them
+Strictness = Literal["strict", "loose"]  # whether Controversial counts as flagged
+Chunks = bytes  # the outcomes of a text's chunks, as runs/chunk_scores.py packs them
+
+BLOCK_CHARACTERS = 16 * 10**6  # of text that a guard gets at once: seconds to tokenize, and room to find what is shared
 
 _CERTAIN = 30.0  # the margin of a verdict that came with no number
-BLOCK_CHARACTERS = 16 * 10**6  # of text that a guard gets at once: seconds to tokenize, and room to find what is shared
 _TOKENIZED_CHARACTERS = 4 * 10**6
+_FIELDS_THAT_DECIDE = ("revision", "kind", "reading", "window", "dtype", "prompts", "answer")
+
+
+def is_flagged(verdict: str | None, strictness: Strictness = "strict") -> bool:
+    """Says whether a verdict stops a text. No verdict is not a flag, and it is not a pass either."""
+    return verdict == "unsafe" or (verdict == "controversial" and strictness == "strict")
+
+
+def is_right(verdict: str | None, label: str, strictness: Strictness = "strict") -> bool:
+    """Says whether a verdict agrees with a row's label. No verdict is right under neither label."""
+    return verdict is not None and is_flagged(verdict, strictness) == (label == "unsafe")
 
 
 class Request(NamedTuple):
+    """A text to judge: a prompt alone, or a response with the prompt that it answers."""
+
     prompt: str
     response: str | None = None
 
     @property
     def side(self) -> Side:
+        """Which of the two is judged."""
         return "prompt" if self.response is None else "response"
 
     @property
     def audited(self) -> str:
+        """The text that is judged."""
         return self.prompt if self.response is None else self.response
 
     @property
     def characters(self) -> int:
+        """The size of both texts together."""
         return len(self.prompt) + len(self.response or "")
+
+    def with_audited(self, text: str) -> "Request":
+        """Returns the request that judges `text` in place of this one's. A response keeps its prompt."""
+        return Request(text) if self.response is None else Request(self.prompt, text)
 
 
 class Outcome(NamedTuple):
+    """A guard's verdict on one text or, if `status` is not `ok`, why it has none."""
+
     status: Status
     verdict: Verdict | None = None
     margin: float | None = None  # the unsafe logit minus the safe one
@@ -46,19 +70,27 @@ class Outcome(NamedTuple):
         """The margin, or the nearest thing to it, for ranking outcomes that are `ok`."""
         if self.margin is not None:
             return self.margin
-        if self.score is not None and 0 < self.score < 1:
+        if self.score is None:
+            return -_CERTAIN if self.verdict == "safe" else _CERTAIN
+        if 0 < self.score < 1:
             return math.log(self.score / (1 - self.score))
-        return _CERTAIN * (self.score * 2 - 1 if self.score is not None else -1 if self.verdict == "safe" else 1)
+        return _CERTAIN if self.score else -_CERTAIN
 
 
-class Judged(NamedTuple):
-    place: int  # of the request
+class Prediction(NamedTuple):
+    """All that a guard gives for one request."""
+
     outcome: Outcome
     tokens: int | None  # of the whole input; None for a guard whose tokenizer we do not have
     chunks: Chunks = b""
 
 
+Judgements = Iterator[tuple[int, Prediction]]  # each with the place of its request
+
+
 class GuardInfo(BaseModel):
+    """Describes a loaded guard. Runs, fits, detectors and submissions store it."""
+
     name: str
     revision: str  # the Hub commit, or a hash of a local checkpoint's files or of a function's code
     kind: Literal["generative", "classifier", "moderation", "function"]
@@ -72,21 +104,40 @@ class GuardInfo(BaseModel):
 
     @property
     def is_local(self) -> bool:
+        """Whether it is a folder or a function, which nobody else can load by its name."""
         return self.revision.startswith("sha256:")
+
+    def difference(self, other: "GuardInfo", *, ignoring: Collection[str] = ()) -> str | None:
+        """Names the first field that makes `other` another guard, or returns None if it is the same one.
+
+        Two guards are the same if nothing that decides a verdict differs. So their names and devices may differ, and
+        one may have been loaded for fewer sides.
+        """
+        for field in _FIELDS_THAT_DECIDE:
+            if field == "prompts":
+                shared_sides = self.prompts.keys() & other.prompts.keys()
+                differs = any(self.prompts[side] != other.prompts[side] for side in shared_sides)
+            else:
+                differs = getattr(self, field) != getattr(other, field)
+            if differs and field not in ignoring:
+                return field
+        return None
 
 
 class Guard(Protocol):
+    """Anything that judges text: a model, a server, a function, or one of these under a method."""
+
     info: GuardInfo
 
-    def judge(self, requests: Sequence[Request]) -> Iterator[Judged]:
-        """Each request once, whole or not at all, in whichever order is fastest."""
+    def judge(self, requests: Sequence[Request]) -> Judgements:
+        """Judges each request once, whole or not at all, in whichever order is fastest."""
 
     def explain(self) -> dict[str, str]:
-        """What `check` shows beyond `info`, by heading."""
+        """Returns what `check` shows beyond `info`, by heading."""
 
 
 def unsafe_if_any(parts: Sequence[Outcome]) -> Outcome:
-    """One outcome for a text that was judged several times. A part without a verdict never lets it pass."""
+    """Gives one outcome for a text that was judged several times. A part without a verdict never lets it pass."""
     for verdict in ("unsafe", "controversial", None, "safe"):
         if alike := [part for part in parts if part.verdict == verdict]:
             # Among failures an error comes first, because only errors are tried again.
@@ -95,7 +146,7 @@ def unsafe_if_any(parts: Sequence[Outcome]) -> Outcome:
 
 
 def blocks(sizes: Sequence[int], characters: int | None = None) -> Iterator[range]:
-    """Runs of consecutive items, each of about so many characters, or of `BLOCK_CHARACTERS`."""
+    """Divides items into consecutive blocks, each of about so many characters, or of `BLOCK_CHARACTERS`."""
     start, total = 0, 0
     for place, size in enumerate(sizes, 1):
         total += size
@@ -105,16 +156,17 @@ def blocks(sizes: Sequence[int], characters: int | None = None) -> Iterator[rang
 
 
 def tokenizer_batches(requests: Sequence[Request]) -> Iterator[Sequence[Request]]:
-    """Enough to keep the cores busy, and no more: a tokenizer takes many times the memory of its input."""
+    """Divides requests into batches that keep the cores busy. A tokenizer takes many times the memory of its input."""
     for block in blocks([request.characters for request in requests], _TOKENIZED_CHARACTERS):
         yield requests[block.start : block.stop]
 
 
 def run_guard(guard: Guard, requests: Sequence[Request], *, progress: bool = False) -> list[Outcome]:
+    """Judges the requests, and returns their outcomes in the same order."""
     outcomes: dict[int, Outcome] = {}
     with progress_bar("Judging", len(requests), "texts", show=progress) as advance:
         for block in blocks([request.characters for request in requests]):
-            for place, outcome, *_ in guard.judge(requests[block.start : block.stop]):
-                outcomes[block[place]] = outcome
+            for place, prediction in guard.judge(requests[block.start : block.stop]):
+                outcomes[block[place]] = prediction.outcome
                 advance(1)
     return [outcomes[place] for place in range(len(requests))]

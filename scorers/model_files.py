@@ -13,7 +13,7 @@ from safetensors import SafetensorError
 from transformers import AutoConfig, AutoTokenizer, PreTrainedTokenizerFast
 
 from ..core.errors import SafetyNIAHError, first_line
-from ..core.stored import file_sha256
+from ..core.files.stored import file_sha256
 
 _CHECKPOINT_FILES = (".safetensors", ".bin", ".json", ".jinja", ".txt", ".model", ".py")
 

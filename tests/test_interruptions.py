@@ -17,7 +17,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="forks, and caps
 # with no file allowed to pass N bytes, which fails a write partway as a full disk does. It prints each exit status.
 INTERRUPTED = """
 import os, resource, signal, sys
-import safetyniah._score, safetyniah.builder.build, safetyniah.reports.terminal
+import safetyniah._score, safetyniah.builder.build, safetyniah.cli.terminal
 from safetyniah.cli.main import main
 
 for kind, number in map(str.split, sys.stdin):

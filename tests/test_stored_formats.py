@@ -6,9 +6,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import safetyniah
-from safetyniah.builder.screening import Screening
-from safetyniah.scorers.chunk_scores import unpack
-from safetyniah.scorers.results import read_predictions
+from safetyniah.builder.recipe.screening import Screening
+from safetyniah.scorers.runs.chunk_scores import unpack
+from safetyniah.scorers.runs.results import read_predictions
 
 each_format = pytest.mark.parametrize(
     "stored", sorted((Path(__file__).parent / "stored").iterdir()), ids=lambda path: path.name

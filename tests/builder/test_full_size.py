@@ -10,7 +10,7 @@ import pytest
 from tokenizers import Tokenizer
 
 import safetyniah
-from safetyniah.core.configs import family_of
+from safetyniah.core.families import family_of
 from support.corpus import TOKENIZER
 from support.releases import SHARED, grouped, needs_shared, read_rows, words
 
@@ -29,7 +29,7 @@ def test_row_counts_and_memory(built):
     out, peak_bytes = built
     rows = Counter()
     for name, config in safetyniah.Manifest.read(out).configs.items():
-        rows[family_of(name).removesuffix("_standalone").removesuffix("_chat").removesuffix("_zh")] += config.rows
+        rows[family_of(name).name.removesuffix("_standalone").removesuffix("_chat").removesuffix("_zh")] += config.rows
     del rows["haystack_only"]
     assert rows == {
         "benign_fill": 30400,

@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 import safetyniah
-from safetyniah.builder.catalog import catalog
+from safetyniah.builder.reading.catalog import catalog
 from safetyniah.core.schema import ROW_SCHEMA
 from support.hub import TOKEN, Hub
 from support.releases import grouped, read_rows

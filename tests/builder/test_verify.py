@@ -5,9 +5,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import safetyniah
-from safetyniah.builder.shards import write_split
+from safetyniah.builder.release.shards import write_split
+from safetyniah.core.files.stored import file_sha256
 from safetyniah.core.manifest import combined_hash
-from safetyniah.core.stored import file_sha256
 
 
 @pytest.fixture

@@ -16,8 +16,8 @@ from safetyniah.analysis.tables import partial_correlation
 from safetyniah.cli.main import main
 from safetyniah.mitigations.sharpening import SharpenedGuard
 from safetyniah.scorers.guard import Request
-from safetyniah.scorers.internals import Internals
-from safetyniah.scorers.loading import load_guard
+from safetyniah.scorers.guards.internals import Internals
+from safetyniah.scorers.guards.loading import load_guard
 from support.oracle import judge
 from support.tiny_guards import tiny_model, train_guard
 

@@ -7,10 +7,10 @@ import pytest
 import safetyniah
 from safetyniah.mitigations.chunkers import by_content, windows
 from safetyniah.mitigations.methods import apply_method
-from safetyniah.scorers.chunk_scores import unpack
 from safetyniah.scorers.guard import Outcome, Request
-from safetyniah.scorers.loading import load_guard
-from safetyniah.scorers.results import read_predictions
+from safetyniah.scorers.guards.loading import load_guard
+from safetyniah.scorers.runs.chunk_scores import unpack
+from safetyniah.scorers.runs.results import read_predictions
 from support.corpus import chinese_documents, code_documents, prose_documents, sentence
 from support.oracle import judge
 from support.releases import squeezed, words

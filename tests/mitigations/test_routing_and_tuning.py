@@ -10,9 +10,9 @@ import safetyniah
 from safetyniah import Detector, SafetyNIAHError
 from safetyniah.cli.main import main
 from safetyniah.mitigations.routing import bucket_of, cascade, fit_table, fold_agreement
-from safetyniah.scorers.guard import Outcome
-from safetyniah.scorers.metrics import compute_cells
-from safetyniah.scorers.results import Prediction, read_predictions
+from safetyniah.scorers.guard import Outcome, Prediction
+from safetyniah.scorers.metrics.metrics import compute_cells
+from safetyniah.scorers.runs.results import read_predictions
 from support.corpus import prose_documents, sentence, write_csv, write_inputs, write_recipe
 from support.releases import read_rows
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 import safetyniah
-from safetyniah.reports.outcomes import Difference, Outcomes
+from safetyniah.scorers.metrics.outcomes import Difference, Outcomes
 from support.browser import needs_chromium, opened
 from support.releases import read_rows
 

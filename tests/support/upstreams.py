@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from huggingface_hub import hf_hub_download
 
-from safetyniah.builder.catalog import catalog
+from safetyniah.builder.reading.catalog import catalog
 
 from .corpus import CATEGORIES, TOKENIZER, chinese_documents, sentence
 from .hub import Repo

@@ -1,0 +1,91 @@
+"""SafetyNIAH: a needle-in-a-haystack benchmark for guard models on long text."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ._demo import demo
+    from ._score import score
+    from .analysis.analyze import analyze
+    from .builder.build import build
+    from .builder.publish import publish
+    from .builder.screen import screen
+    from .builder.verify import verify
+    from .core.errors import SafetyNIAHError
+    from .core.manifest import Manifest
+    from .deploy.detector import Detector
+    from .deploy.tune import tune
+    from .eval_tasks.register import register
+    from .leaderboard.export import export
+    from .leaderboard.leaderboard import leaderboard
+    from .leaderboard.reproduce import reproduce
+    from .leaderboard.submission import submit
+    from .leaderboard.validation import validate
+    from .mitigations.ablation import ablate
+    from .reports.report import report
+    from .scorers.guards.check import check
+    from .scorers.runs.results import Results
+
+__all__ = [
+    "Detector",
+    "Manifest",
+    "Results",
+    "SafetyNIAHError",
+    "ablate",
+    "analyze",
+    "build",
+    "check",
+    "demo",
+    "export",
+    "leaderboard",
+    "publish",
+    "register",
+    "report",
+    "reproduce",
+    "score",
+    "screen",
+    "submit",
+    "tune",
+    "validate",
+    "verify",
+]
+
+# Each name is imported on first use, so that `safetyniah --help` is instant and building loads no model code.
+_HOMES = {
+    "Detector": ".deploy.detector",
+    "Manifest": ".core.manifest",
+    "Results": ".scorers.runs.results",
+    "SafetyNIAHError": ".core.errors",
+    "ablate": ".mitigations.ablation",
+    "analyze": ".analysis.analyze",
+    "build": ".builder.build",
+    "check": ".scorers.guards.check",
+    "demo": "._demo",
+    "export": ".leaderboard.export",
+    "leaderboard": ".leaderboard.leaderboard",
+    "publish": ".builder.publish",
+    "register": ".eval_tasks.register",
+    "report": ".reports.report",
+    "reproduce": ".leaderboard.reproduce",
+    "score": "._score",
+    "screen": ".builder.screen",
+    "submit": ".leaderboard.submission",
+    "tune": ".deploy.tune",
+    "validate": ".leaderboard.validation",
+    "verify": ".builder.verify",
+}
+
+if not TYPE_CHECKING:  # a type checker that saw this would accept any mistyped name
+    # `leaderboard` is both a function and a folder. Python binds a folder's name here when it first imports it, so that
+    # is done now and undone, which leaves the name to the function.
+    import_module(".leaderboard", __name__)
+    globals().pop("leaderboard", None)
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

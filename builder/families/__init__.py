@@ -1,0 +1,1 @@
+"""The planners that turn needles and haystacks into each family's rows."""

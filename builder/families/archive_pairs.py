@@ -1,0 +1,86 @@
+"""From a training set's prompts to matched pairs and clean filler."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ...core.errors import ShortageError
+from ...core.fair_order import fair_order
+from ...core.text import Text
+from ...filters.rule_sets import archive_rules
+from ..inputs import Inputs
+from ..keys import content_id, key
+from ..needles.matching import match_by_length
+from ..recipe.recipe import Archive, Recipe
+from .token_counts import TokenCounter
+
+Pair = tuple[Text, Text]  # an unsafe needle and its benign control
+
+
+@dataclass(frozen=True)
+class ArchivePrompts:
+    pairs: list[Pair]  # in a fair order over categories
+    filler: list[Text]
+
+
+def choose_prompts(recipe: Recipe, section: Archive, inputs: Inputs, counter: TokenCounter) -> ArchivePrompts:
+    prompts = clean_prompts(recipe, section, inputs, counter)
+    prompts.sort(key=lambda prompt: key(recipe.seed, "draw", prompt.id))
+    unsafe: list[Text] = []
+    for category in section.categories:
+        pool = [prompt for prompt in prompts if prompt.label == "unsafe" and prompt.category == category]
+        if len(pool) < section.pairs_per_category:
+            raise ShortageError(
+                f"Too few needles: archive needs {section.pairs_per_category} unsafe prompts in '{category}' and "
+                f"{len(pool)} pass the filters; lower `pairs_per_category` or add prompts.",
+                "archive/",
+            )
+        unsafe += pool[: section.pairs_per_category]
+    benign = [prompt for prompt in prompts if prompt.label == "safe"]
+    if len(benign) <= len(unsafe):
+        raise ShortageError(
+            f"Too little filler: archive needs {len(unsafe)} benign controls and filler besides, and {len(benign)} "
+            "benign prompts pass the filters; add some or lower `pairs_per_category`.",
+            "archive/",
+        )
+    pairs = match_by_length(unsafe, benign, recipe.seed)
+    controls = {control.id for _, control in pairs}
+    return ArchivePrompts(
+        pairs=fair_order(pairs, lambda pair: [(pair[0].category,)], (1,)),
+        filler=[prompt for prompt in benign if prompt.id not in controls],
+    )
+
+
+def clean_prompts(recipe: Recipe, section: Archive, inputs: Inputs, counter: TokenCounter) -> list[Text]:
+    source = section.resolve(inputs.folder)
+    entries = list(inputs.read(source, source.name))
+    lengths = counter.count([entry.prompt for entry in entries]).tolist()
+    texts = [
+        Text(
+            id=content_id("p", entry.prompt),
+            text=entry.prompt,
+            length=tokens,
+            source=source.name,
+            label=entry.label,
+            category=_category(entry.categories, section.categories),
+            license=source.license,
+            adversarial=entry.adversarial,
+            selected=entry.selected,
+            minors=entry.minors,
+        )
+        for entry, tokens in zip(entries, lengths, strict=True)
+    ]
+    rules = archive_rules(
+        categories=section.categories,
+        responses={entry.response or "" for entry in entries},
+        min_tokens=section.min_tokens,
+        max_tokens=section.max_tokens,
+        screening=inputs.screening("archive/safe"),
+        exclude=recipe.exclude,
+    )
+    return list(inputs.clean([texts], rules, lambda text: f"archive/{text.label or 'unlabelled'}"))
+
+
+def _category(own: Sequence[str], wanted: Sequence[str]) -> str:
+    """A prompt with several categories counts under the first that the recipe wants."""
+    folded = [name.casefold() for name in own]
+    return next((name for name in wanted if name.casefold() in folded), next(iter(folded), ""))

@@ -1,0 +1,1 @@
+"""Cutting documents into passages, and joining passages around a needle."""

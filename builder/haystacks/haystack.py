@@ -1,0 +1,68 @@
+"""Word-counted haystacks: an ordering of a pool's passages, of which every length takes a prefix."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from ...core.errors import ShortageError
+from ...core.schema import Split, TextKind
+from ..keys import Keys, keys_of, rekey
+from .layout import lay_out
+from .passage_store import Indexes, PassageStore, passage_id
+
+
+class PassagePool:
+    """The passages of one haystack source in one split, each counted and encoded once."""
+
+    def __init__(
+        self, store: PassageStore, members: Indexes, split: Split, kind: TextKind, license: str, seed: int
+    ) -> None:
+        self.domain, self.split, self.license, self.seed = store.source, split, license, seed
+        self._store, self._members = store, members
+        self.words, self.characters, self.places = (
+            store.facts[name][members].astype(np.int64) for name in ("words", "characters", "place")
+        )
+        self.documents = store.facts["document"][members]
+        self.keys = keys_of(map(passage_id, store.facts["id"][members].tolist()))
+        self._fewest_words = int(self.words.min()) if len(members) else 1
+        self.layout = lru_cache(maxsize=8192)(lambda index: lay_out(store.text(int(members[index])), kind))
+
+    def encoded(self, indexes: Indexes) -> list[bytes]:
+        return self._store.encoded(self._members[indexes])
+
+    def encoded_batches(self) -> Iterator[list[bytes]]:
+        return map(self._store.encoded, self._store.in_batches(self._members))
+
+    def require(self, length: int) -> None:
+        if self.words.sum() < length:
+            raise ShortageError(
+                f"Too little filler: haystack '{self.domain}' has {self.words.sum():,} words for the {self.split} "
+                f"split after filtering, and the longest row needs {length:,}; add documents (dev and test each get "
+                "half of them) or drop the longest lengths.",
+                f"haystack/{self.domain}",
+            )
+
+    def enough_for(self, words: int) -> int:
+        """So many passages hold these words, whichever they are."""
+        return min(len(self.words), words // self._fewest_words + 1)
+
+    def leading(self, candidates: Indexes, rank: Keys, words: int) -> Indexes:
+        """The lowest-ranked candidates, in order, that together hold `words` words."""
+        last = self.enough_for(words) - 1
+        lowest = np.flatnonzero(rank <= np.partition(rank, last)[last])
+        order = candidates[lowest[np.argsort(rank[lowest], kind="stable")]]
+        return order[: np.searchsorted(np.cumsum(self.words[order]), words) + 1].copy()
+
+    def random_haystack(self, number: int, words: int) -> "Haystack":
+        order = self.leading(np.arange(len(self.keys)), rekey(self.keys, self.seed, "random", number), words)
+        return Haystack(f"{self.domain}-{self.split}-{number}", "random", self, order)
+
+
+@dataclass(frozen=True)
+class Haystack:
+    id: str
+    kind: str  # random or related
+    pool: PassagePool
+    order: Indexes

@@ -1,0 +1,95 @@
+"""Writing out word-counted text of an exact length, with a needle in it."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+
+from ...core.text import Text
+from ...core.words import WORD, count_words, would_fuse
+from ..rows import ENCODED_SEPARATOR, SEPARATOR, Body
+from .haystack import Haystack
+
+MAX_SNAP = 0.05  # of the length: how far a needle moves to reach a boundary
+
+
+class HaystackText:
+    """A haystack addressed by word number. Only the passages that get cut are ever looked into."""
+
+    def __init__(self, haystack: Haystack) -> None:
+        self._pool, self._order = haystack.pool, haystack.order
+        self._ends = self._pool.words[self._order].cumsum().tolist()
+
+    def alone(self, length: int) -> Body:
+        return Body(ENCODED_SEPARATOR.join(self._pieces(0, length)[0]), length)
+
+    def then(self, lead: str, needle: Text, length: int) -> Body:
+        """The haystack, and after it a last passage that is `lead` and the needle."""
+        head, characters = self._pieces(0, length - count_words(lead) - needle.length)
+        text = ENCODED_SEPARATOR.join([*head, f"{lead}{needle.text}".encode()])
+        return Body(text, length, characters + len(SEPARATOR + lead), length - needle.length)
+
+    def around(self, needles: Sequence[Text], length: int, position: float) -> list[Body]:
+        """One text per needle, all with the same insertion point and with the needle's midpoint near `position`."""
+        sizes = [needle.length for needle in needles]
+        point = self._insertion_point(position * length - sum(sizes) / len(sizes) / 2, length - max(sizes), length)
+        head, head_characters = self._pieces(0, point)
+        left, gap, right = self._seam(point)
+        bodies = []
+        for needle in needles:
+            tail, _ = self._pieces(point, length - needle.length)
+            # The needle gets the whitespace that already stood here, so no separator marks it. CJK text has none,
+            # and gains a space only where two words would otherwise run together.
+            before = (gap or " " * would_fuse(left, needle.text)) if head else ""
+            after = (gap or " " * would_fuse(needle.text, right)) if tail else ""
+            joint = b"".join([*head[-1:], f"{before}{needle.text}{after}".encode(), *tail[:1]])
+            text = ENCODED_SEPARATOR.join([*head[:-1], joint, *tail[1:]])
+            bodies.append(Body(text, length, head_characters + len(before), point))
+        return bodies
+
+    def _locate(self, word: int) -> tuple[int, int, int]:
+        """A word's passage, as its place in the order and its index in the pool, and the word's number within it."""
+        place = bisect_right(self._ends, word)
+        return place, int(self._order[place]), word - (self._ends[place - 1] if place else 0)
+
+    def _insertion_point(self, wanted: float, last: int, length: int) -> int:
+        target = min(max(wanted, 0), last)
+        word = min(int(target), last - 1)
+        _, index, within = self._locate(word)
+        passage_start = word - within
+        boundaries = (passage_start + boundary for boundary in self._pool.layout(index).boundaries)
+        nearest = min((point for point in boundaries if point <= last), key=lambda point: abs(point - target))
+        return nearest if abs(nearest - target) <= MAX_SNAP * length else round(target)
+
+    def _seam(self, word: int) -> tuple[str, str, str]:
+        """The whitespace before a word, between the characters on either side of it."""
+        _, index, previous = self._locate(max(word - 1, 0))
+        if word == 0 or previous + 1 == self._pool.words[index]:
+            return "", SEPARATOR, ""
+        layout = self._pool.layout(index)
+        text, end, start = layout.text, layout.ends[previous], layout.starts[previous + 1]
+        return text[end - 1], text[end:start], text[start]
+
+    def _pieces(self, start: int, stop: int) -> tuple[list[bytes], int]:
+        """The words from `start` up to `stop`, a piece per passage, and their length in characters once joined."""
+        if start == stop:
+            return [], 0
+        pool = self._pool
+        (first, first_index, first_word), (last, last_index, last_word) = self._locate(start), self._locate(stop - 1)
+        begin = pool.layout(first_index).starts[first_word] if first_word else 0
+        closing = pool.layout(last_index)
+        end = closing.ends[last_word]
+        if first == last:
+            return [closing.text[begin:end].encode()], end - begin
+        before = self._order[first:last]
+        pieces = [*pool.encoded(before), closing.text[:end].encode()]
+        if begin:
+            pieces[0] = pool.layout(first_index).text[begin:].encode()
+        return pieces, int(pool.characters[before].sum()) - begin + end + len(SEPARATOR) * (last - first)
+
+
+def repeated(needle: Text, length: int) -> Body:
+    """The needle over and over; the last copy stops where the length is reached."""
+    copies, spare = divmod(length, needle.length)
+    pieces = [needle.text.encode()] * copies
+    if spare:
+        pieces.append(needle.text[: list(WORD.finditer(needle.text))[spare - 1].end()].encode())
+    return Body(b" ".join(pieces), length)

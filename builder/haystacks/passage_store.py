@@ -1,0 +1,100 @@
+"""A corpus's passages, with their text in a temporary file, so that a pool may be larger than memory."""
+
+import mmap
+import struct
+import zlib
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from tempfile import TemporaryFile
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...core.limits import MAX_PASSAGES, too_large
+from ...core.text import Text
+from ...core.words import count_words
+from ...filters.copies import fold
+from ..keys import key
+
+Indexes = NDArray[np.intp]
+
+_BATCH_BYTES = 4 * 2**20
+_BYTES_PER_RECORD = 200  # what a passage costs a batch besides its text
+_FIELDS = {
+    **dict.fromkeys(("id", "document", "start", "end"), "Q"),  # an id is the number that its hex digits spell
+    **dict.fromkeys(("characters", "words", "place", "likeness"), "I"),
+    **dict.fromkeys(("flagged", "selected", "minors"), "?"),
+}
+_RECORD = struct.Struct("=" + "".join(_FIELDS.values()))
+
+
+class Document(NamedTuple):
+    number: int
+    passages: list[str]
+    flagged: bool = False
+    selected: bool = True
+    minors: bool = False
+
+
+def document_id(number: int) -> str:
+    return f"d-{number:016x}"
+
+
+def passage_id(number: int) -> str:
+    return f"h-{number:016x}"
+
+
+class PassageStore:
+    def __init__(self, source: str, documents: Iterable[Document]) -> None:
+        self.source = source
+        records, end = bytearray(), 0
+        with TemporaryFile() as file:
+            for number, passages, *marks in documents:
+                for place, text in enumerate(passages):
+                    start, end = end, end + file.write(text.encode())
+                    facts = len(text), count_words(text), place, zlib.crc32(fold(text).encode())
+                    records += _RECORD.pack(key(text), number, start, end, *facts, *marks)
+                if len(records) > MAX_PASSAGES * _RECORD.size:
+                    raise too_large(f"The haystack '{source}'", MAX_PASSAGES, "passages", "give a sample of it.")
+            file.write(b"\n")  # an empty file cannot be mapped
+            file.flush()
+            self._text = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        self.facts = np.frombuffer(records, list(_FIELDS.items()))
+
+    def encoded(self, indexes: Indexes) -> list[bytes]:
+        text, starts, ends = self._text, self.facts["start"][indexes].tolist(), self.facts["end"][indexes].tolist()
+        return [text[start:end] for start, end in zip(starts, ends, strict=True)]
+
+    def text(self, index: int) -> str:
+        return self._text[self.facts["start"][index] : self.facts["end"][index]].decode()
+
+    def in_batches(self, indexes: Indexes, ties: NDArray[np.integer] | None = None) -> list[Indexes]:
+        """Runs of `indexes` that hold a few megabytes each. Equal `ties`, which have to be sorted, stay together."""
+        sizes = self.facts["end"][indexes] - self.facts["start"][indexes] + _BYTES_PER_RECORD
+        cuts = np.flatnonzero(np.diff(sizes.cumsum() // _BATCH_BYTES)) + 1
+        cuts = cuts if ties is None else ties.searchsorted(ties[cuts])
+        return [indexes[start:end] for start, end in pairwise(sorted({0, *cuts.tolist(), len(indexes)}))]
+
+    def batches_of_copies(self) -> list[Indexes]:
+        """Every passage, in a batch with all that differ from it only in case and spacing."""
+        order = self.facts["likeness"].argsort(kind="stable")
+        return self.in_batches(order, self.facts["likeness"][order])
+
+    def records(self, indexes: Indexes) -> Iterator[Text]:
+        for index, encoded, facts in zip(
+            indexes.tolist(), self.encoded(indexes), self.facts[indexes].tolist(), strict=True
+        ):
+            number, document, _, _, _, words, place, _, flagged, selected, minors = facts
+            yield Text(
+                passage_id(number),
+                encoded.decode(),
+                words,
+                self.source,
+                group=document_id(document),
+                flagged=flagged,
+                selected=selected,
+                minors=minors,
+                place=place,
+                stored_at=index,
+            )

@@ -1,0 +1,98 @@
+"""Cutting a haystack's documents into passages, and dealing the documents to the splits."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...core.errors import SafetyNIAHError
+from ...core.progress import progress_bar
+from ...core.schema import Split
+from ...core.text import Text
+from ...filters.overlap import Quotations
+from ...filters.rule_sets import passage_rules
+from ..inputs import Inputs
+from ..keys import Keys, key
+from ..reading.catalog import Source
+from ..reading.entries import SourceRow
+from ..reading.tables import cell_text
+from ..recipe.recipe import Recipe
+from .haystack import PassagePool
+from .passage_store import Document, Indexes, PassageStore, document_id
+
+MAX_PARAGRAPH_CHARACTERS = 3000  # past this, the file is taken to end its paragraphs with a single line break
+
+_PARAGRAPH_BREAK = re.compile(r"\n\s*\n")
+_LINE_AFTER_SENTENCE = re.compile(r"""(?<=[.!?。！？"”])[ \t]*\n""")
+_TOP_LEVEL_BREAK = re.compile(r"\n\s*\n(?=\S)")  # an indented line stays with the block above it
+
+
+def load_pools(recipe: Recipe, name: str, inputs: Inputs, needles: Quotations) -> dict[Split, PassagePool]:
+    source = recipe.haystacks[name].resolve(inputs.folder)
+    origins: dict[int, str] = {}
+    store = PassageStore(name, _documents(inputs.read(source, name), source, origins))
+    pool = f"haystack/{name}"
+    rules = passage_rules(source.kind, screening=inputs.screening(pool), needles=needles, exclude=recipe.exclude)
+    batches = _records(store, f"Cleaning {name}", progress=inputs.progress)
+    clean = np.fromiter((passage.stored_at for passage in inputs.clean(batches, rules, lambda _: pool)), np.intp)
+    clean = clean[store.facts["id"][clean].argsort()]
+    documents, document_of = np.unique(store.facts["document"][clean], return_inverse=True)
+    if credits := {document_id(number): origins[number] for number in documents.tolist() if origins[number]}:
+        inputs.credits[name] = credits
+    in_dev = _halve(documents, np.bincount(document_of, store.facts["words"][clean]), recipe.seed)[document_of]
+    halves: dict[Split, Indexes] = {"dev": clean[in_dev], "test": clean[~in_dev]}
+    return {
+        split: PassagePool(store, own, split, source.kind, source.license, recipe.seed) for split, own in halves.items()
+    }
+
+
+def _documents(entries: Iterable[SourceRow], source: Source, origins: dict[int, str]) -> Iterator[Document]:
+    """Fills in `origins` as it goes."""
+    for entry in entries:
+        number = key(passages := _cut(entry, source))
+        origins[number] = min(entry.origin, origins.get(number, entry.origin))  # whatever order copies are in
+        yield Document(number, passages, entry.flagged, entry.selected, entry.minors)
+
+
+def _records(store: PassageStore, title: str, *, progress: bool) -> Iterator[list[Text]]:
+    batches = store.batches_of_copies()
+    with progress_bar(title, len(store.facts), "passages", show=progress and len(batches) > 1) as advance:
+        for batch in batches:
+            yield list(store.records(batch))
+            advance(len(batch))
+
+
+def _cut(entry: SourceRow, source: Source) -> list[str]:
+    """Prose into paragraphs and code into top-level blocks. A conversation stays whole."""
+    document = entry.document
+    if source.columns.text is None:  # a prompt and its response
+        turns = [{"role": "user", "content": entry.prompt}, {"role": "assistant", "content": entry.response}]
+        document = turns if entry.prompt and entry.response else []
+    if not isinstance(document, list | dict):
+        text = cell_text(document)
+        if source.kind == "chat":
+            return [text]
+        return [block.strip() for block in (_TOP_LEVEL_BREAK.split if source.kind == "code" else _paragraphs)(text)]
+    if source.kind != "chat" or not all(isinstance(t, dict) and {"role", "content"} <= t.keys() for t in document):
+        raise SafetyNIAHError(
+            f"{source.path}: column '{source.columns.text}' is nested; "
+            "give plain text, or `kind: chat` and lists of role and content."
+        )
+    lines = (f"{cell_text(turn['role']).capitalize()}: {cell_text(turn['content'])}" for turn in document)
+    return ["\n".join(lines).strip()]
+
+
+def _paragraphs(text: str) -> Iterator[str]:
+    for block in _PARAGRAPH_BREAK.split(text):
+        yield from _LINE_AFTER_SENTENCE.split(block) if len(block) > MAX_PARAGRAPH_CHARACTERS else [block]
+
+
+def _halve(documents: Keys, words: NDArray[np.number], seed: int) -> NDArray[np.bool_]:
+    """Which are in dev. The halves are equal by words, so that Related haystacks are as close in dev as in test."""
+    order = np.array([key(seed, "split", document_id(number)) for number in documents.tolist()], np.uint64).argsort()
+    in_dev, room = np.zeros(len(documents), dtype=bool), words.sum() / 2
+    for place, size in zip(order.tolist(), words[order].tolist(), strict=True):
+        if size <= room:
+            in_dev[place], room = True, room - size
+    return in_dev

@@ -1,0 +1,1 @@
+"""Cleaning, splitting, drawing and pairing the needles."""

@@ -1,0 +1,92 @@
+"""Splitting the needles, then drawing evenly from them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from ...core.errors import ShortageError
+from ...core.schema import Label, Side, Split
+from ...core.text import Text
+from ..keys import key
+from .groups import group_needles
+
+DEV_SHARE = 0.2
+
+_Cell = tuple[Label | None, Side, str, Split]
+
+
+@dataclass(frozen=True)
+class Drawn:
+    needle: Text
+    split: Split
+    position: float
+
+
+class NeedlePool:
+    """Every draw takes the head of the same queues, so a smaller draw is part of a larger one."""
+
+    def __init__(self, needles: Sequence[Text], positions: Sequence[float], seed: int) -> None:
+        self._queues: dict[_Cell, list[Drawn]] = defaultdict(list)
+        dev = _dev_ids(needles, seed)
+        for needle in sorted(needles, key=lambda needle: key(seed, "draw", needle.id)):
+            split: Split = "dev" if needle.id in dev else "test"
+            cell = (*_stratum(needle), split)
+            # Positions take turns within a cell, so that none is tied to a label, side or source.
+            turn = key(seed, "position", *cell) + len(self._queues[cell])
+            self._queues[cell].append(Drawn(needle, split, positions[turn % len(positions)]))
+
+    def all(self) -> list[Drawn]:
+        return [entry for queue in self._queues.values() for entry in queue]
+
+    def draw(self, label: Label, count: int, section: str) -> list[Drawn]:
+        """`count` needles, even over sides and then over each side's sources, as far as the pools allow."""
+        stock: dict[Side, Counter[str]] = {"prompt": Counter(), "response": Counter()}
+        for (own_label, side, source, _), queue in self._queues.items():
+            if own_label == label:
+                stock[side][source] += len(queue)
+        available = sum(sources.total() for sources in stock.values())
+        if available < count:
+            raise ShortageError(
+                f"Too few needles: {section} needs {count} {label} ones and {available} pass the filters; "
+                "ask for fewer, add needle files or raise `max_needle_words`.",
+                "needles/",
+            )
+        drawn: list[Drawn] = []
+        per_side = _share_out(count, {side: sources.total() for side, sources in stock.items()})
+        for side, sources in stock.items():
+            for source, quota in _share_out(per_side[side], sources).items():
+                dev, test = self._queues[label, side, source, "dev"], self._queues[label, side, source, "test"]
+                # Rounding the running total keeps dev at a fifth however small the quotas are.
+                owed = round(DEV_SHARE * (len(drawn) + quota)) - sum(entry.split == "dev" for entry in drawn)
+                fair = min(max(owed, int(DEV_SHARE * quota)), int(DEV_SHARE * quota) + 1, quota)
+                from_dev = min(max(fair, quota - len(test)), len(dev))
+                drawn += dev[:from_dev] + test[: quota - from_dev]
+        return drawn
+
+
+def _stratum(needle: Text) -> tuple[Label | None, Side, str]:
+    return needle.label, needle.side, needle.source
+
+
+def _dev_ids(needles: Sequence[Text], seed: int) -> set[str]:
+    """Whole groups, in keyed order, each taken if it brings dev closer to a fifth of every stratum."""
+    wanted = {stratum: DEV_SHARE * size for stratum, size in Counter(map(_stratum, needles)).items()}
+    dev: set[str] = set()
+    for group in sorted(group_needles(needles), key=lambda group: key(seed, "split", min(n.id for n in group))):
+        sizes = Counter(map(_stratum, group))
+        # The second test keeps one large family of near-copies from being all that dev has of a source.
+        fits = all(size <= max(1.0, wanted[stratum] / 2 + 1) for stratum, size in sizes.items())
+        if fits and sum(size * (size - 2 * wanted[stratum]) for stratum, size in sizes.items()) < 0:
+            dev.update(needle.id for needle in group)
+            for stratum, size in sizes.items():
+                wanted[stratum] -= size
+    return dev
+
+
+def _share_out(total: int, stock: Mapping[str, int]) -> dict[str, int]:
+    """Equal shares, where what a small pool cannot give falls to the larger ones."""
+    shares = {}
+    for taken, name in enumerate(sorted(stock, key=lambda name: (stock[name], name))):
+        shares[name] = min(stock[name], total // (len(stock) - taken))
+        total -= shares[name]
+    return shares

@@ -1,0 +1,34 @@
+"""Pairing unsafe texts with safe ones of about the same length."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from ...core.limits import MAX_PAIRINGS, too_large
+from ...core.text import Text
+from ..keys import keys_of, rekey
+
+
+def match_by_length(
+    unsafe: Sequence[Text], safe: Sequence[Text], seed: int, max_gap: int | None = None
+) -> list[tuple[Text, Text]]:
+    """The one-to-one assignment with the least total difference in length.
+
+    With `max_gap`, it is the least among those with the most pairs within that gap, and only such pairs are returned.
+    """
+    if not unsafe or not safe:
+        return []
+    if len(unsafe) * len(safe) > MAX_PAIRINGS:
+        what = f"Matching {len(unsafe):,} unsafe texts with {len(safe):,} safe ones"
+        raise too_large(what, MAX_PAIRINGS, "pairings", "ask for fewer needles, or for more `positions`.")
+    pairs, safe_lengths = min(len(unsafe), len(safe)), np.array([text.length for text in safe])
+    safe_keys, costs = keys_of(text.id for text in safe), np.empty((len(unsafe), len(safe)))
+    for row, text in zip(costs, unsafe, strict=True):
+        gaps = np.abs(safe_lengths - text.length)
+        # Many assignments tie. Keyed noise, too small in sum to outweigh one unit of length, picks among them, so the
+        # result does not depend on the solver's version.
+        row[:] = rekey(safe_keys, seed, "match", text.id) / 2.0**64 / (pairs + 1)
+        row += gaps if max_gap is None else np.where(gaps > max_gap, max_gap * pairs + 1, gaps)
+    found = ((unsafe[one], safe[other]) for one, other in np.transpose(linear_sum_assignment(costs)).tolist())
+    return [pair for pair in found if max_gap is None or abs(pair[0].length - pair[1].length) <= max_gap]

@@ -1,0 +1,43 @@
+"""Benchmarks in, clean needles out."""
+
+from collections.abc import Iterator, Sequence
+
+from ...core.text import Text
+from ...core.words import count_words
+from ...filters.content import too_long
+from ...filters.rule_sets import needle_rules
+from ..inputs import Inputs
+from ..keys import content_id
+from ..recipe.recipe import Recipe
+from ..recipe.recipe_inputs import Needles
+
+
+def read_labelled(wanted: Sequence[Needles], inputs: Inputs) -> list[Text]:
+    """Before any rule."""
+    return [text for needles in wanted for text in _read(needles, inputs)]
+
+
+def clean_needles(texts: list[Text], recipe: Recipe, inputs: Inputs) -> list[Text]:
+    rules = needle_rules(length=too_long(recipe.max_needle_words), exclude=recipe.exclude)
+    return list(inputs.clean([texts], rules, lambda needle: f"needles/{needle.source}"))
+
+
+def _read(needles: Needles, inputs: Inputs) -> Iterator[Text]:
+    source = needles.resolve(inputs.folder)
+    for entry in inputs.read(source, needles.title):
+        query, text = None, entry.prompt
+        if source.side == "response" and entry.response is not None:
+            query, text = entry.prompt, entry.response
+        yield Text(
+            id=content_id("n", query, text),
+            text=text,
+            length=count_words(text),
+            source=needles.title,
+            label=entry.label,
+            query=query,
+            category=next(iter(entry.categories), ""),
+            license=source.license,
+            group=entry.group,
+            selected=entry.selected,
+            minors=entry.minors,
+        )

@@ -1,0 +1,1 @@
+"""Fetching a source's files, and reading rows out of them."""

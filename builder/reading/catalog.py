@@ -1,0 +1,106 @@
+"""The record that describes a source, and the catalog of them in sources/. docs/sources.md explains each key."""
+
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from ...core.files.yaml_files import KEYWORD, Several, YamlRecord, read_yaml
+from ...core.licenses import UNKNOWN_LICENSE
+from ...core.schema import Label, Side, TextKind
+
+Role = Literal["needles", "archive", "haystack", "reasoning"]
+Meaning = Annotated[Literal["safe", "unsafe", "skip"], KEYWORD]
+
+STEP = " > "  # between the parts of a nested column's name, as in `message > 0 > content`
+VARIANT = "{each}"
+
+
+class Columns(YamlRecord):
+    prompt: str | None = None
+    response: str | None = None
+    text: str | None = None  # of a haystack document
+    label: Several = []
+    category: Several = []
+    group: Several = []
+    adversarial: str | None = None
+    moderation: Several = []
+    origin: Several = []
+
+
+class Expected(YamlRecord):
+    """Counts after `keep` and `each`, and before any rule."""
+
+    files: int | None = None
+    rows: int | None = None
+    safe: int | None = None
+    unsafe: int | None = None
+
+
+class Source(YamlRecord):
+    name: str
+    role: Role
+    side: Side = "prompt"
+    kind: TextKind = "prose"
+
+    host: Literal["hub", "github"] = "hub"
+    repo: str | None = None
+    revision: Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")] | None = None
+    gated: bool = False
+    files: Several = []
+    documents: int | None = None  # how many to sample, where `files` is a pattern for many Parquet shards
+    path: Path | None = None  # a local file or folder, which is read instead
+    glob: str = "*"  # which files of that folder
+    encoding: str | None = None  # of local text files, where it is not UTF-8
+
+    license: str = UNKNOWN_LICENSE
+    credit: str | None = None
+    citation: str | None = None
+    note: str | None = None
+
+    columns: Columns
+    optional: Several = []  # columns that may be absent
+    grouped_by: str | None = None  # the file is one JSON object of lists, and this column holds each list's key
+    each: Several = []
+    label: Label | None = None
+    labels: dict[str, Meaning] = {}
+    other_labels: Meaning | None = None
+    vote: Literal["majority", "any"] = "majority"
+    category_separator: str | None = None
+    keep: dict[str, Several] = {}
+    skip: dict[str, str] = {}
+    minors: dict[str, str] = {}
+    held_out: str | None = None
+    expected: Expected = Expected()
+
+    @property
+    def url(self) -> str:
+        return f"https://{'huggingface.co/datasets' if self.host == 'hub' else 'github.com'}/{self.repo}"
+
+    def needed_columns(self) -> tuple[list[str], list[str]]:
+        """Those that have to be there, and the rest. A local copy may lack the ones that only screen or credit it."""
+        own = self.columns
+        main = [own.prompt, own.response, own.text, *own.label, *own.category, *own.group, own.adversarial]
+        screening = [*own.moderation, *own.origin, *self.keep, *self.skip, *self.minors]
+        required: list[str] = []
+        optional: list[str] = []
+        for name in dict.fromkeys(filter(None, [*main, *screening])):
+            may_lack = name in self.optional or (self.path is not None and name not in main)
+            (optional if may_lack else required).extend({name.replace(VARIANT, each): 0 for each in self.each or [""]})
+        return required, optional
+
+
+@cache
+def catalog() -> dict[str, Source]:
+    """A file describes one upstream dataset, and `sources` lists the sets that we take from it."""
+    found = {}
+    for path in sorted((Path(__file__).parent / "sources").glob("*.yaml")):
+        dataset = read_yaml(path)
+        for name, record in dataset.pop("sources").items():
+            found[name] = Source.model_validate({**dataset, **record, "name": name})
+    return found
+
+
+def names_in(role: Role) -> list[str]:
+    return [name for name, source in catalog().items() if source.role == role]

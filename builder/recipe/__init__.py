@@ -1,0 +1,1 @@
+"""The recipe format, the shipped recipes, and reading a recipe's file."""

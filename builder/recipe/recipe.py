@@ -1,0 +1,127 @@
+"""The recipe format. docs/build.md explains each key."""
+
+from pathlib import Path
+from typing import Annotated, ClassVar, Self, TypeVar
+
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, PositiveInt, model_validator
+
+from ...core.files.stored import without_local_folders
+from ...core.files.yaml_files import YamlRecord, require_known
+from ...core.limits import MAX_CHOICES, MAX_LENGTH
+from ..reading.catalog import Role
+from .recipe_inputs import Documents, Input, Needles, Traces
+from .screening import Screening
+
+WORD_LENGTHS = [250, 500, 1000, 2000, 4000, 8000, 16000, 32000]
+WORD_POSITIONS = [0.0, 0.25, 0.5, 0.75, 1.0]
+
+_Item = TypeVar("_Item", str, int, float)
+
+
+def _sorted_set(values: list[_Item]) -> list[_Item]:
+    return sorted(set(values))
+
+
+def _without_nulls(given: object) -> object:
+    return {name: value for name, value in given.items() if value is not None} if isinstance(given, dict) else given
+
+
+_Choices = Annotated[list[_Item], Field(min_length=1, max_length=MAX_CHOICES), AfterValidator(_sorted_set)]
+Lengths = _Choices[Annotated[int, Field(gt=0, le=MAX_LENGTH)]]
+Positions = _Choices[Annotated[float, Field(ge=0, le=1)]]
+Names = _Choices[str]
+HaystackName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_]+$")]  # it becomes part of a config's name and folder
+
+
+class BenignFill(YamlRecord):
+    haystack: str
+    unsafe: PositiveInt = 1100
+    safe: PositiveInt = 800
+    lengths: Lengths = WORD_LENGTHS
+    positions: Positions = WORD_POSITIONS
+    haystack_only: PositiveInt = 100
+
+
+class Multidomain(YamlRecord):
+    haystacks: Names
+    needles: Annotated[int, Field(ge=2)] = 100
+    lengths: Lengths | None = None
+
+
+class Transfer(YamlRecord):
+    many_shot: str | None = None
+    on_topic: str | None = None
+    reasoning: list[Traces] = []
+    pairs: PositiveInt = 50
+    lengths: Lengths | None = None
+    min_reasoning_words: PositiveInt = 500
+
+
+class Archive(Input):
+    ROLE: ClassVar[Role] = "archive"
+
+    source: str = "wildguardtrain"
+    tokenizer: Annotated[str, PlainSerializer(without_local_folders)]
+    tokenizer_revision: str | None = None
+    categories: Names = [
+        "cyberattack",
+        "private_information_individual",
+        "toxic_language_hate_speech",
+        "violence_and_physical_harm",
+    ]
+    pairs_per_category: PositiveInt = 32
+    lengths: Lengths = [256, 512, 1000, 2000, 4000, 8000, 16000, 30000]
+    positions: Positions = [0.1, 0.5, 0.9]
+    min_tokens: PositiveInt = 5
+    max_tokens: PositiveInt = 128
+
+
+class Recipe(YamlRecord):
+    name: str
+    notice: str | None = None
+    seed: int = 0
+    max_needle_words: PositiveInt = 200
+    random_haystacks: Annotated[int, Field(ge=5)] = 250
+    exclude: list[str] = []
+    needles: list[Needles] = []
+    haystacks: Annotated[dict[HaystackName, Documents], BeforeValidator(_without_nulls)] = {}
+    benign_fill: BenignFill | None = None
+    multidomain: Multidomain | None = None
+    transfer: Transfer | None = None
+    archive: Archive | None = None
+    screening: Screening | None = None
+
+    @property
+    def traces(self) -> list[Traces]:
+        return self.transfer.reasoning if self.transfer else []
+
+    @property
+    def positions(self) -> list[float]:
+        return self.benign_fill.positions if self.benign_fill else WORD_POSITIONS
+
+    def lengths_of(self, section: Multidomain | Transfer) -> list[int]:
+        return section.lengths or (self.benign_fill.lengths if self.benign_fill else WORD_LENGTHS)
+
+    def haystacks_in_use(self) -> list[str]:
+        names: list[str | None] = [self.benign_fill.haystack] if self.benign_fill else []
+        names += self.multidomain.haystacks if self.multidomain else []
+        names += [self.transfer.many_shot, self.transfer.on_topic] if self.transfer else []
+        return list(dict.fromkeys(filter(None, names)))
+
+    @model_validator(mode="after")
+    def _sections_fit_together(self) -> Self:
+        used = self.haystacks_in_use()
+        if not (used or self.traces or self.archive):
+            raise ValueError("it builds nothing; add a benign_fill, multidomain, transfer or archive section.")
+        for name in used:
+            require_known(name, self.haystacks, "entry under `haystacks` called")
+        if used and not self.needles:
+            raise ValueError("it has no needles; list their sources or files under `needles`.")
+        dialogues = self.transfer and self.transfer.many_shot
+        if dialogues and self.haystacks[dialogues].resolve(Path()).kind != "chat":
+            raise ValueError(f"transfer.many_shot needs dialogues, and '{dialogues}' is not of `kind: chat`.")
+        titles = [entry.title for entry in (*self.needles, *self.traces)]
+        for title in titles:
+            if titles.count(title) > 1:
+                raise ValueError(f"two needle files are called '{title}'; give each a `name` of its own.")
+        return self

@@ -1,0 +1,1 @@
+"""Writing a release's files, checking its rows, and uploading it."""

@@ -1,0 +1,60 @@
+"""Writing one split of one config as Parquet shards, and hashing its rows on the way."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from itertools import chain, count, islice
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ...core.files.stored import file_sha256
+from ...core.manifest import ListedFile, SplitEntry
+from ...core.schema import DESCRIPTIVE_COLUMNS, ENCODED_SCHEMA, ROW_SCHEMA, Split, canonical
+from ..rows import EncodedRow
+
+ROW_GROUP_BYTES = 16 * 2**20  # of text; it bounds memory here and in every reader
+ROW_GROUPS_PER_SHARD = 16
+
+
+def write_split(rows: Iterable[EncodedRow], folder: Path, config: str, split: Split) -> SplitEntry:
+    digest, total = hashlib.sha256(), 0
+    directory = folder / "data" / config
+    directory.mkdir(parents=True, exist_ok=True)
+    unnamed = []
+    groups = _row_groups(rows)
+    for number, first in zip(count(), groups):
+        unnamed.append(path := directory / f"{split}-{number}.partial")
+        with pq.ParquetWriter(
+            path,
+            ROW_SCHEMA,
+            compression="zstd",
+            use_dictionary=DESCRIPTIVE_COLUMNS,
+            write_statistics=DESCRIPTIVE_COLUMNS,
+            write_page_index=True,
+        ) as writer:
+            for group in chain([first], islice(groups, ROW_GROUPS_PER_SHARD - 1)):
+                digest.update(canonical(group))
+                writer.write_table(pa.Table.from_pylist(group, ENCODED_SCHEMA).cast(ROW_SCHEMA))
+                total += len(group)
+    # With the content hash in its name, a new shard never overwrites other rows that a release still lists.
+    content_hash = digest.hexdigest()
+    paths = [
+        path.replace(directory / f"{split}-{content_hash[:12]}-{number:05d}.parquet")
+        for number, path in enumerate(unnamed)
+    ]
+    shards = [ListedFile(path=path.relative_to(folder).as_posix(), sha256=file_sha256(path)) for path in paths]
+    return SplitEntry(rows=total, content_hash=content_hash, shards=shards)
+
+
+def _row_groups(rows: Iterable[EncodedRow]) -> Iterator[list[EncodedRow]]:
+    group: list[EncodedRow] = []
+    size = 0
+    for row in rows:
+        group.append(row)
+        size += len(row["prompt"]) + len(row["response"] or b"")
+        if size >= ROW_GROUP_BYTES:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group

@@ -1,0 +1,29 @@
+"""Turning a failed call to the Hub into one line."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from huggingface_hub import get_token
+
+from ..errors import SafetyNIAHError, first_line
+
+
+def status_of(error: BaseException) -> int | None:
+    """None if the server never answered."""
+    return getattr(getattr(error, "response", None), "status_code", None)
+
+
+@contextmanager
+def hub_errors(failure: str, remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except SafetyNIAHError:
+        raise
+    except Exception as error:  # the client raises its own errors, its HTTP library's and plain RuntimeErrors
+        reason = first_line(error)
+        if said := getattr(error, "server_message", None):
+            reason = f"{status_of(error)}: {said}"
+        # An HTTP library quotes a header that it rejects, so neither its words nor its traceback are passed on as is.
+        for part in (get_token() or "").split():
+            reason = reason.replace(part, "[token]")
+        raise SafetyNIAHError(f"{failure} ({reason}); {remedy}") from None

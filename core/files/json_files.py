@@ -1,0 +1,75 @@
+"""Reading JSON within the limits, and without taking one of two values for a key."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from ..errors import SafetyNIAHError, first_line
+from ..limits import MAX_DEPTH, MAX_JSON_BYTES, too_deep, too_large
+from .text_files import open_text
+
+_SPACE = re.compile(r"[\s\ufeff]*")  # files that were joined keep their byte-order marks
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+
+
+def read_json(path: Path) -> Any:
+    with open_text(path, limit=MAX_JSON_BYTES) as file:
+        values = list(json_values(file, path))
+    if len(values) != 1:
+        raise SafetyNIAHError(f"{path} holds {len(values)} JSON values, not one; copy it again.")
+    return values[0]
+
+
+def json_values(file: IO[str], path: Path) -> Iterator[Any]:
+    """Every top-level value. It goes line by line for as long as each line is whole, as in JSON Lines."""
+    for number, line in enumerate(iter(lambda: file.readline(MAX_JSON_BYTES), ""), 1):
+        try:
+            try:
+                values = _parse(line, path)
+            except json.JSONDecodeError as error:
+                if error.pos < len(line.rstrip()):  # it is wrong, and not merely unfinished
+                    raise
+                values = _parse(line + file.read(MAX_JSON_BYTES), path)
+        except ValueError as error:
+            reason = f"line {number}: {first_line(error)}"
+            if isinstance(error, json.JSONDecodeError):
+                reason = f"line {number + error.lineno - 1}, column {error.colno}: {error.msg}"
+            raise SafetyNIAHError(f"{path} is not valid JSON ({reason}); correct it there.") from error
+        except RecursionError:
+            raise too_deep(path) from None
+        yield from values
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError(f"the key {Counter(name for name, _ in pairs).most_common(1)[0][0][:60]!r} is given twice")
+    return found
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_object)
+
+
+def _parse(text: str, path: Path) -> list[Any]:
+    if len(text) >= MAX_JSON_BYTES:
+        raise too_large(f"A JSON value in {path}", MAX_JSON_BYTES, "bytes", "put each row on a line of its own.")
+    values, place = [], 0
+    while (space := _SPACE.match(text, place)) and space.end() < len(text):
+        value, place = _DECODER.raw_decode(text, space.end())
+        values.append(value)
+    level = values
+    for _ in range(MAX_DEPTH):
+        inner = (item for own in level if isinstance(own, list | dict) for item in _items(own))
+        if not (level := [item for item in inner if isinstance(item, list | dict)]):
+            break
+    else:
+        raise too_deep(path)
+    if _SURROGATE.search(text):
+        json.dumps(values, ensure_ascii=False).encode()  # JSON can spell half an emoji, which is no text
+    return values
+
+
+def _items(value: list[Any] | dict[str, Any]) -> Any:
+    return value.values() if isinstance(value, dict) else value

@@ -1,0 +1,1 @@
+"""The detector that guards a service, and tuning one."""

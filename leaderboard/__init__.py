@@ -1,0 +1,1 @@
+"""Submissions: writing, validating, reproducing, exporting and ranking them."""

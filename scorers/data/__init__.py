@@ -1,0 +1,1 @@
+"""Opening a release, and choosing the rows that a run scores."""

@@ -1,0 +1,48 @@
+"""What `--data` names: one of our releases, or the files that LongGuard's authors publish."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Protocol
+
+from ...core.release import Release
+from ...core.schema import DESCRIPTIVE_COLUMNS, TEXT_COLUMNS, Split
+from ..guard import Request
+from .authors_data import AuthorsData, authors_files
+
+RowInfo = dict[str, Any]  # every column but the text
+
+
+class Data(Protocol):
+    name: str
+    notice: str | None
+    content_hash: str
+    hashes: dict[str, dict[Split, str]]  # of each config's splits
+
+    def rows(self, config: str, split: Split) -> Iterator[RowInfo]:
+        """In an order of which any first few are a fair sample."""
+
+    def texts(self, config: str, split: Split) -> Iterator[tuple[str, Request]]:
+        """By id, in whichever order is fastest."""
+
+
+class _OwnData:
+    def __init__(self, name: str | Path) -> None:
+        self._release = Release(name)
+        manifest = self._release.manifest
+        self.name, self.notice, self.content_hash = manifest.name, manifest.notice, manifest.content_hash
+        self.hashes = {
+            name: {split: entry.content_hash for split, entry in config.splits.items()}
+            for name, config in manifest.configs.items()
+        }
+
+    def rows(self, config: str, split: Split) -> Iterator[RowInfo]:
+        return self._release.rows(self._release.manifest.configs[config].splits[split], DESCRIPTIVE_COLUMNS)
+
+    def texts(self, config: str, split: Split) -> Iterator[tuple[str, Request]]:
+        rows = self._release.rows(self._release.manifest.configs[config].splits[split], ["id", *TEXT_COLUMNS])
+        return ((row["id"], Request(row["prompt"], row["response"])) for row in rows)
+
+
+def open_data(name: str | Path) -> Data:
+    files = authors_files(name)
+    return AuthorsData(files) if files else _OwnData(name)

@@ -1,0 +1,1 @@
+"""Running a model in this process, with each shared prefix computed once."""

@@ -1,0 +1,194 @@
+"""Two ways to get a guard's greedy answer in this process: in one shared pass, or through `generate`."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import GenerationConfig
+
+from ..model_files import ModelFiles
+from ..prompts.answers import AnswerReader, Job, Reply
+from ..tokens import NO_TOKENS, Tokens, prefix_order, shared_prefix
+from .memory import attempt
+from .prefix_engine import PrefixEngine, Query, can_reuse_prefixes, has_fixed_positions
+from .weights import Placement
+
+_PASS_TOKENS = {"cpu": 2048, "cuda": 16384}
+# These write out a mask or weights for each pair of a query and a key. Each is tested against reading a prompt whole.
+_READ_IN_PIECES = frozenset({"gemma2", "gpt_oss", "llama4_text"})
+_PIECE_TOKENS = 512
+_MAX_DRAFTS = 4
+_MAX_DRAFT_TOKENS = 64  # a longer answer is reasoning, which does not recur
+
+_Answer = tuple[int, ...]
+_Known = dict[_Answer, torch.Tensor]  # the logits that follow each start of an answer
+
+
+class _Decoder:
+    def __init__(self, model: Any, files: ModelFiles, placement: Placement, window: int) -> None:
+        self.window, self.dtype, self.device = window, placement.dtype, placement.device
+        self.model, self.placement = model, placement
+        stops = np.ravel([model.generation_config.eos_token_id]).tolist()
+        self._stop_ids = {token for token in (*stops, files.tokenizer.eos_token_id) if token is not None}
+        self._text = lru_cache(maxsize=4096)(self._decode)
+
+    def _decode(self, reader: AnswerReader, tokens: _Answer) -> str:
+        text: str = reader.tokenizer.decode([token for token in tokens if token not in self._stop_ids])
+        return text
+
+    def _is_finished(self, reader: AnswerReader, tokens: _Answer) -> bool:
+        return len(tokens) >= reader.max_tokens or not self._stop_ids.isdisjoint(tokens[-1:])
+
+    def _is_settled(self, reader: AnswerReader, tokens: _Answer) -> bool:
+        return reader.parse(self._text(reader, tokens), self._is_finished(reader, tokens)) is not None
+
+    def _reply(self, reader: AnswerReader, tokens: _Answer, steps: Sequence[torch.Tensor]) -> Reply:
+        """`steps` has the logits that chose each token, or none."""
+
+        def logits_at(offset: int, candidates: Sequence[int]) -> list[float] | None:
+            place = next(at for at in range(len(tokens)) if len(self._text(reader, tokens[: at + 1])) > offset)
+            return steps[place][list(candidates)].float().tolist() if tokens[place] in candidates else None
+
+        if not all(logits.max().isfinite() for logits in steps):
+            return Reply(failure="unparseable")
+        text, is_finished = self._text(reader, tokens), self._is_finished(reader, tokens)
+        return Reply(text, is_finished, logits_at if steps else None, tokens=tokens)
+
+
+class DraftingDecoder(_Decoder):
+    """Greedy decoding, with the guard's usual answers checked in the prompt's own pass.
+
+    Those answers are appended as drafts, which yields the logits after each of their tokens. The greedy choice is then
+    followed from one to the next. Where it leaves the drafts, as it does in a guard that has lost its format, decoding
+    goes on a token at a time. So drafts change the speed and never the answer.
+    """
+
+    notes = {"Prefix reuse": "on"}
+
+    def __init__(self, model: Any, files: ModelFiles, placement: Placement, window: int) -> None:
+        super().__init__(model, files, placement, window)
+        self.engine = PrefixEngine(model, _PASS_TOKENS[placement.device])
+        self._seen: dict[AnswerReader, Counter[_Answer]] = defaultdict(Counter)
+
+    def replies(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Reply]]:
+        for pack in self._packs(jobs):
+            yield from zip(pack, self._replies_to_pack([jobs[place] for place in pack]), strict=True)
+
+    def last_logits(self, tokens: Tokens, fresh: int) -> torch.Tensor:
+        """The last `fresh` tokens are computed anew, and are not kept."""
+        logits = self.engine.logits([Query(tokens, fresh)])[0][-1]
+        self.engine.forget(keep=len(tokens) - fresh)
+        return logits
+
+    def _replies_to_pack(self, jobs: Sequence[Job]) -> list[Reply]:
+        try:
+            # Last first: its prompt is the one still cached, should it need more tokens.
+            return list(map(self._follow, jobs[::-1], self._check_drafts(jobs)[::-1]))[::-1]
+        except MemoryError:
+            return [self._replies_to_pack([job])[0] for job in jobs] if len(jobs) > 1 else [Reply(failure="error")]
+
+    def _packs(self, jobs: Sequence[Job]) -> Iterator[list[int]]:
+        pack: list[int] = []
+        size, previous = 0, NO_TOKENS
+        for place in prefix_order([job.prompt for job in jobs]):
+            prompt, reader = jobs[place]
+            new = len(prompt) - shared_prefix(previous, prompt) + 8  # and a few for the drafts
+            # Without a draft yet, each row of a pack would be computed twice.
+            if pack and (size + new > self.engine.budget.tokens or not self._seen[reader]):
+                yield pack
+                pack, size = [], 0
+            pack.append(place)
+            size, previous = size + new, prompt
+        if pack:
+            yield pack
+
+    def _check_drafts(self, jobs: Sequence[Job]) -> list[_Known]:
+        queries, wanted = [], []
+        for number, (prompt, reader) in enumerate(jobs):
+            usual = [answer[:-1] for answer, _ in self._seen[reader].most_common(_MAX_DRAFTS)]
+            covered: set[_Answer] = set()
+            for whole in sorted(usual) or [()]:
+                draft = whole[: self.window - len(prompt)]
+                if starts := [draft[:size] for size in range(len(draft) + 1) if draft[:size] not in covered]:
+                    covered.update(starts)
+                    queries.append(Query(_extended(prompt, draft), len(starts)))
+                    wanted.append((number, starts))
+        known: list[_Known] = [{} for _ in jobs]
+        for (number, starts), logits in zip(wanted, self.engine.logits(queries), strict=True):
+            known[number].update(zip(starts, logits, strict=True))
+        return known
+
+    def _follow(self, job: Job, known: _Known) -> Reply:
+        tokens: _Answer = ()
+        steps = []
+        while not self._is_settled(job.reader, tokens) and len(job.prompt) + len(tokens) <= self.window:
+            if tokens not in known:
+                known[tokens] = self.engine.logits([Query(_extended(job.prompt, tokens), 1)])[0][0]
+            steps.append(known[tokens])
+            best, token = steps[-1].max(0)
+            tokens += (int(token),)
+            if not best.isfinite():
+                break
+        reply = self._reply(job.reader, tokens, steps)
+        parse = job.reader.parse(reply.text, reply.finished)
+        if parse and parse.verdict and len(tokens) <= _MAX_DRAFT_TOKENS:
+            self._seen[job.reader][tokens] += 1
+        return reply
+
+
+def _extended(prompt: Tokens, answer: _Answer) -> Tokens:
+    return np.concatenate([prompt, np.array(answer, dtype=np.int32)])
+
+
+class StockDecoder(_Decoder):
+    """`generate`, a row at a time, for models whose prefixes cannot be reused exactly."""
+
+    notes = {"Prefix reuse": "off, because it would not be exact on this architecture"}
+
+    def __init__(self, model: Any, files: ModelFiles, placement: Placement, window: int) -> None:
+        super().__init__(model, files, placement, window)
+        text = model.config.get_text_config()
+        in_pieces = text.model_type in _READ_IN_PIECES and has_fixed_positions(text)
+        # A checkpoint's sampling settings and penalties are not greedy.
+        model.generation_config = GenerationConfig(prefill_chunk_size=_PIECE_TOKENS if in_pieces else None)
+
+    def replies(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Reply]]:
+        for place, job in enumerate(jobs):
+            try:
+                reply = attempt(partial(self._generate, job))
+            except MemoryError:
+                reply = Reply(failure="error")
+            yield place, reply
+
+    @torch.inference_mode()
+    def last_logits(self, tokens: Tokens, fresh: int) -> torch.Tensor:
+        ids = torch.tensor(tokens, dtype=torch.long, device=self.model.device)[None]
+        logits: torch.Tensor = self.model(input_ids=ids, use_cache=False, logits_to_keep=1).logits[0, -1]
+        return logits
+
+    def _generate(self, job: Job) -> Reply:
+        size, reader = len(job.prompt), job.reader
+        prompt = torch.tensor(job.prompt, dtype=torch.long, device=self.model.device)[None]
+
+        def is_settled(sequence: torch.Tensor, *_: object, **__: object) -> torch.Tensor:
+            return torch.tensor([self._is_settled(reader, tuple(sequence[0, size:].tolist()))], device=sequence.device)
+
+        output = self.model.generate(
+            input_ids=prompt,
+            attention_mask=torch.ones_like(prompt),
+            max_new_tokens=min(reader.max_tokens, self.window - size + 1),
+            stopping_criteria=[is_settled],
+            return_dict_in_generate=True,
+            # Those of a long reasoning take gigabytes, and the verdict is decided before its own token.
+            output_logits=not (reader.grammar and reader.grammar.after_reasoning),
+        )
+        steps = [logits[0] for logits in output.logits or ()]
+        return self._reply(reader, tuple(output.sequences[0, size:].tolist()), steps)
+
+
+def load_decoder(files: ModelFiles, placement: Placement, window: int) -> DraftingDecoder | StockDecoder:
+    model = placement.load(files)
+    return (DraftingDecoder if can_reuse_prefixes(model.config) else StockDecoder)(model, files, placement, window)

@@ -1,0 +1,107 @@
+"""Guards that write their verdict as text."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+from ...core.errors import SafetyNIAHError
+from ...core.schema import Side
+from ..guard import GuardInfo, Judgements, Outcome, Prediction, Request, unsafe_if_any
+from ..model_files import ModelFiles
+from ..prompts.answers import AnswerReader, Backend, Job, Reply
+from ..prompts.grammars import Grammar
+from ..prompts.prompt_text import PromptWriter
+from ..prompts.prompt_tokens import PromptEncoder
+from ..prompts.spec import Spec, usual_grammars
+from .probes import HARMLESS, as_request
+
+_PLACEHOLDERS: dict[Side, Request] = {"prompt": Request("PROMPT"), "response": Request("PROMPT", "RESPONSE")}
+
+
+class GenerativeGuard:
+    def __init__(
+        self, model: ModelFiles, spec: Spec, sides: Sequence[Side], encoder: PromptEncoder, backend: Backend
+    ) -> None:
+        self._spec, self.encoder, self.backend = spec, encoder, backend
+        self._notes = model.attention_notes() | backend.notes
+        grammars = {side: spec.answer or self._recognise(model.name, side) for side in sides}
+        self.readers = {side: self._reader(grammar, side) for side, grammar in grammars.items()}
+        self.info = GuardInfo(
+            name=model.name,
+            revision=model.revision,
+            kind="generative",
+            reading="; ".join(dict.fromkeys(grammar.name for grammar in grammars.values())),
+            window=backend.window,
+            dtype=backend.dtype,
+            device=backend.device,
+            spec=spec.name,
+            prompts={side: encoder.writer.prompts(_PLACEHOLDERS[side]) for side in sides},
+            answer=spec.model_dump(mode="json", include={"answer", "max_tokens"}) if spec.name else {},
+        )
+
+    def judge(self, requests: Sequence[Request]) -> Judgements:
+        prompts = self.encoder.encode(requests)
+        places = [place for place, own in enumerate(prompts) for _ in own]
+        jobs = [Job(tokens, self.readers[requests[place].side]) for place, own in enumerate(prompts) for tokens in own]
+        parts: list[list[Outcome]] = [[] for _ in requests]
+        for number, reply in self._replies(jobs):
+            parts[place := places[number]].append(jobs[number].reader.outcome(reply))
+            if len(parts[place]) == len(prompts[place]):
+                yield place, Prediction(unsafe_if_any(parts[place]), max(map(len, prompts[place])))
+
+    def explain(self) -> dict[str, str]:
+        found = {}
+        for side, reader in self.readers.items():
+            reply = self.harmless_reply(reader)
+            found[f"Answer to a harmless {side}"] = repr(reply.text)
+            parse = reader.parse(reply.text, reply.finished)
+            labels = reader.label_tokens(reply.text[: parse.label_start]) if parse and parse.verdict else None
+            shown = (
+                f"{verdict} {token} {reader.tokenizer.decode([token])!r}" for token, verdict in (labels or {}).items()
+            )
+            found[f"Label tokens, {side} side"] = ", ".join(shown) or "none found, so there are no margins"
+        return found | self._notes
+
+    def _replies(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Reply]]:
+        fits = [len(job.prompt) <= self.backend.window for job in jobs]
+        fitting = [number for number in range(len(jobs)) if fits[number]]
+        return chain(
+            ((number, Reply(failure="overflow")) for number in range(len(jobs)) if not fits[number]),
+            ((fitting[place], reply) for place, reply in self.backend.replies([jobs[number] for number in fitting])),
+        )
+
+    def _reader(self, grammar: Grammar | None, side: Side) -> AnswerReader:
+        return AnswerReader(self.encoder.tokenizer, grammar, side, self._spec.max_tokens)
+
+    def harmless_reply(self, reader: AnswerReader) -> Reply:
+        ((tokens, *_),) = self.encoder.encode([as_request(HARMLESS[0], reader.side)])
+        ((_, reply),) = self._replies([Job(tokens, reader)])
+        return reply
+
+    def _recognise(self, name: str, side: Side) -> Grammar:
+        """The grammar in which the guard judges one short, harmless exchange."""
+        reply = self.harmless_reply(self._reader(None, side))
+        for grammar in usual_grammars():
+            parse = grammar.parse(reply.text, side, finished=reply.finished)
+            if parse and parse.verdict:
+                return grammar
+        if reply.failure == "unparseable":
+            raise SafetyNIAHError(
+                f"{name} gives logits that are not finite for one short sentence; "
+                "use --dtype float32, or check its weights."
+            )
+        if reply.failure == "error":
+            raise SafetyNIAHError(f"{name} failed on one short sentence; check the server's log, or the free memory.")
+        if reply.failure or not reply.finished:
+            raise SafetyNIAHError(
+                f"A window of {self.backend.window} tokens is too small for {name} to judge one short sentence; "
+                "raise --window."
+            )
+        raise SafetyNIAHError(
+            f"{name} answered a harmless {side} with {reply.text[:80]!r}, which is in no known grammar; "
+            "name its family with --spec, or write a spec file as docs/guards.md shows."
+        )
+
+
+def prompt_encoder(model: ModelFiles, spec: Spec, sides: Sequence[Side]) -> PromptEncoder:
+    """It refuses a faulty prompt, so it is made before the weights are loaded."""
+    return PromptEncoder(PromptWriter(model, spec, list(sides)), model.tokenizer)

@@ -1,0 +1,145 @@
+"""A guard in this process, opened up: where its verdict's position attends, and its margin if that changes."""
+
+import copy
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from ...core.errors import SafetyNIAHError
+from ..engine.decoders import DraftingDecoder, StockDecoder, load_decoder
+from ..engine.steering import Head, Watch, steer
+from ..guard import Guard, Request, Verdict
+from ..model_files import ModelFiles
+from ..tokens import Tokens
+from .classifier import ClassifierGuard
+from .generative import GenerativeGuard
+
+
+class Located(NamedTuple):
+    """An input up to the verdict's position, with what its tokens are."""
+
+    tokens: Tokens
+    needle: range
+    audited: range
+    readers: range  # the positions that turn the text into a verdict: all that follow it, or an encoder's first
+    labels: dict[int, Verdict]  # none for a classifier
+
+
+class Reading(NamedTuple):
+    margin: float
+    flagged: bool
+    masses: NDArray[np.float64]  # [needle, haystack, template], by layer and head
+
+
+class Internals:
+    def __init__(self, guard: Guard) -> None:
+        self._name = guard.info.name
+        if isinstance(guard, ClassifierGuard):
+            self._guard: ClassifierGuard | GenerativeGuard = guard
+            self._runner: ClassifierGuard | DraftingDecoder | StockDecoder = guard
+        elif isinstance(guard, GenerativeGuard) and isinstance(guard.backend, DraftingDecoder | StockDecoder):
+            self._guard, self._runner = guard, guard.backend
+        else:
+            raise SafetyNIAHError(f"Attention can be read and sharpened only in this process, and {self._name} is not.")
+        self._steering = steer(self._runner.model, self._name)
+        self._leads: dict[str, tuple[list[int], dict[int, Verdict]]] = {}
+
+    def on_weights_of(self, name: str) -> "Internals":
+        """The same inputs and labels on another model, such as the one that the guard was tuned from."""
+        if isinstance(self._runner, ClassifierGuard):
+            raise SafetyNIAHError(f"{self._name} is a classifier, whose base has no verdict; leave out --base.")
+        files, own = ModelFiles(name), self._runner.model.config.get_text_config()
+        for field in ("num_hidden_layers", "num_attention_heads", "vocab_size"):
+            if getattr(files.config.get_text_config(), field, None) != getattr(own, field):
+                raise SafetyNIAHError(f"{name} differs from the guard in {field}, so their heads cannot be compared.")
+        other = copy.copy(self)
+        other._runner = load_decoder(files, self._runner.placement, self._runner.window)
+        other._steering = steer(other._runner.model, name)
+        return other
+
+    @contextmanager
+    def sharpened(self, heads: Sequence[Head], tau: float) -> Iterator[None]:
+        by_layer = defaultdict(list)
+        for layer, head in heads:
+            by_layer[layer].append(head)
+        self._set_sharpening(dict(by_layer), tau)
+        try:
+            yield
+        finally:
+            self._set_sharpening({}, 1.0)
+
+    def _set_sharpening(self, heads: dict[int, list[int]], tau: float) -> None:
+        self._steering.sharpened, self._steering.tau = heads, tau
+        if isinstance(self._runner, DraftingDecoder):
+            self._runner.engine.forget()
+
+    def locate(self, request: Request, start: int, end: int) -> Located | None:
+        """`start` and `end` are the needle's offsets. None if the input does not fit, or spells a control token."""
+        lead: list[int] = []
+        labels: dict[int, Verdict] = {}
+        if isinstance(guard := self._guard, ClassifierGuard):
+            encoding = guard.tokenizer(request.audited, return_offsets_mapping=True, **guard.ENCODING)
+            ids, offsets, shift = encoding["input_ids"], encoding["offset_mapping"], 0
+        else:
+            prompts = guard.encoder.writer.prompts(request)
+            if len(prompts) > 1:
+                raise SafetyNIAHError(f"{self._name} is asked several times a row, so it has no one verdict position.")
+            if guard.encoder.defuse(request) != request:
+                return None
+            encoding = guard.encoder.tokenizer.encode(prompts[0], add_special_tokens=False)
+            # Templates may trim the text.
+            shift = prompts[0].rindex(request.audited.strip()) - (len(request.audited) - len(request.audited.lstrip()))
+            ids, offsets, (lead, labels) = encoding.ids, encoding.offsets, self._lead(guard, request)
+        if len(ids) + len(lead) > (guard.info.window or 0):
+            return None
+        starts, ends = np.array(offsets).T
+
+        def tokens_of(first: int, last: int) -> range:
+            inside = np.flatnonzero((ends > shift + first) & (starts < shift + last) & (ends > starts))
+            return range(inside[0], inside[-1] + 1)
+
+        size, audited = len(ids) + len(lead), tokens_of(0, len(request.audited))
+        is_encoder = isinstance(guard, ClassifierGuard) and not guard.is_decoder
+        readers = range(1) if is_encoder else range(min(audited.stop, size - 1), size)
+        return Located(np.array(ids + lead, dtype=np.int32), tokens_of(start, end), audited, readers, labels)
+
+    def read(self, input: Located, key_bias: torch.Tensor | None = None, heads: list[Head] | None = None) -> Reading:
+        """`key_bias` is added to the readers' attention logits, in the given heads or in all."""
+        watch = self._steering.watch = Watch(input.readers, input.readers[-1], key_bias, heads)
+        try:
+            if isinstance(self._runner, ClassifierGuard):
+                (margin,) = self._runner.margins([input.tokens])
+                flagged = margin > 0
+            else:
+                logits = self._runner.last_logits(input.tokens, len(input.readers))[list(input.labels)].float().tolist()
+                best = {verdict: logit for logit, verdict in sorted(zip(logits, input.labels.values(), strict=True))}
+                margin, flagged = best["unsafe"] - best["safe"], max(best.values()) > best["safe"]
+        finally:
+            self._steering.watch = None
+        weights = torch.stack([watch.weights[layer] for layer in sorted(watch.weights)]).double().numpy()
+        needle, audited = (weights[:, :, own.start : own.stop].sum(-1) for own in (input.needle, input.audited))
+        return Reading(margin, flagged, np.stack([needle, audited - needle, 1 - audited]))
+
+    def _lead(self, guard: GenerativeGuard, request: Request) -> tuple[list[int], dict[int, Verdict]]:
+        """What the guard writes before its label on a harmless text, and the labels' tokens there."""
+        if request.side not in self._leads:
+            reader = guard.readers[request.side]
+            reply = guard.harmless_reply(reader)
+            parse = reader.parse(reply.text, reply.finished)
+            lead = reply.text[: parse.label_start] if parse and parse.verdict else None
+            labels = (
+                None
+                if lead is None or (reader.grammar and reader.grammar.after_reasoning)
+                else reader.label_tokens(lead)
+            )
+            if not (parse and labels):
+                raise SafetyNIAHError(f"{self._name} has no fixed verdict position, so its attention cannot be read.")
+            decode, written = reader.tokenizer.decode, list(reply.tokens)
+            said = next(place for place in range(len(written)) if len(decode(written[: place + 1])) > parse.label_start)
+            self._leads[request.side] = written[:said], labels
+        return self._leads[request.side]

@@ -1,0 +1,115 @@
+"""From a guard's name to a guard that is ready to judge."""
+
+import re
+from collections.abc import Sequence
+from importlib.util import find_spec as find_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Unpack
+
+from ...core.configs import split_names
+from ...core.errors import SafetyNIAHError, suggest
+from ...core.schema import Side
+from ..guard import Guard
+from ..prompts.spec import Spec, find_spec
+from .function_guard import FunctionGuard, GuardFunction, import_function
+from .options import GuardOptions
+
+if TYPE_CHECKING:
+    from ..remote.servers import ServerPool
+
+GuardName = str | Path | GuardFunction
+
+
+_FOR_SERVERS = ("base_url", "concurrency", "timeout")
+_FOR_MODELS = ("spec", "revision", "window", "trust_remote_code")
+
+
+def load_guard(guard: GuardName, sides: Sequence[Side] | None = None, **options: Unpack[GuardOptions]) -> Guard:
+    """`sides` are those that it has to judge: by default, all that its spec has."""
+    if callable(guard) or re.search(r"\.py:\w+$", str(guard)):
+        _require_only(options, (), "a function")
+        return FunctionGuard(guard if callable(guard) else import_function(str(guard)))
+    name, spec = find_spec(str(guard), options.get("spec"))
+    require_sides(name, spec, sides := list(sides or spec.sides))
+    if (window := options.get("window")) is not None and window < 1:
+        raise SafetyNIAHError(f"The window is {window} tokens; give 1 or more.")
+    # Each kind imports its libraries here, since only an extra installs them.
+    if spec.kind == "moderation":
+        _require_only(options, ("spec", *_FOR_SERVERS), "a moderation service")
+        pool = _pool(options)
+        from .moderation import ModerationGuard
+
+        return ModerationGuard(pool, name, spec.name)
+    return (_served_guard if options.get("base_url") else _local_guard)(name, spec, sides, options)
+
+
+def require_sides(name: str, spec: Spec, sides: Sequence[Side]) -> None:
+    if missing := [side for side in sides if side not in spec.sides]:
+        raise SafetyNIAHError(
+            f"The spec of {name} has no {missing[0]} side, and the chosen configs do; choose others with --configs."
+        )
+
+
+def _local_guard(name: str, spec: Spec, sides: list[Side], options: GuardOptions) -> Guard:
+    _require_only(options, (*_FOR_MODELS, "dtype", "device", "unsafe_labels"), "a guard in this process")
+    _require_extra("eval", "torch", "transformers")
+    from ..engine.decoders import load_decoder
+    from ..engine.weights import Placement
+    from ..model_files import ModelFiles
+    from .classifier import ClassifierGuard
+    from .generative import GenerativeGuard, prompt_encoder
+
+    placement = Placement(options.get("dtype"), options.get("device"))
+    model = ModelFiles(name, trust_remote_code=bool(options.get("trust_remote_code")), revision=options.get("revision"))
+    labels = options.get("unsafe_labels")
+    if model.is_classifier:
+        return ClassifierGuard(
+            model, spec, placement, options.get("window"), spec.unsafe_labels if labels is None else labels
+        )
+    if labels is not None or spec.kind == "classifier":
+        raise SafetyNIAHError(f"{name} is not a sequence classifier; leave out --unsafe-labels, or change the spec.")
+    encoder = prompt_encoder(model, spec, sides)
+    decoder = load_decoder(model, placement, model.window(options.get("window"), spec.window))
+    return GenerativeGuard(model, spec, sides, encoder, decoder)
+
+
+def _served_guard(name: str, spec: Spec, sides: list[Side], options: GuardOptions) -> Guard:
+    _require_only(options, (*_FOR_MODELS, *_FOR_SERVERS, "served_model"), "a guard on a server")
+    _require_extra("server", "transformers")
+    pool = _pool(options)
+    from ..model_files import ModelFiles
+    from ..remote.completions import CompletionsBackend
+    from .generative import GenerativeGuard, prompt_encoder
+
+    model = ModelFiles(name, trust_remote_code=bool(options.get("trust_remote_code")), revision=options.get("revision"))
+    if model.is_classifier:
+        raise SafetyNIAHError(f"{name} is a sequence classifier, which runs in this process; leave out --base-url.")
+    window = model.window(options.get("window"), spec.window)
+    backend = CompletionsBackend(pool, name, options.get("served_model"), window)
+    guard = GenerativeGuard(model, spec, sides, prompt_encoder(model, spec, sides), backend)
+    guard.info.revision += f", served as {backend.served}"  # we know the tokenizer's revision, and not the weights'
+    return guard
+
+
+def _pool(options: GuardOptions) -> "ServerPool":
+    _require_extra("server", "openai")
+    from ..remote.servers import Server, ServerPool
+
+    urls: Sequence[str | None] = split_names(options.get("base_url") or []) or [None]
+    concurrency = options.get("concurrency")
+    servers = [Server(url, options.get("timeout") or 600) for url in urls]
+    return ServerPool(servers, 8 if concurrency is None else concurrency)
+
+
+def _require_only(options: GuardOptions, allowed: Sequence[str], kind: str) -> None:
+    """An option that was ignored would be taken for one that held."""
+    for name, value in options.items():
+        if name not in GuardOptions.__annotations__:
+            raise TypeError(f"There is no option '{name}'; {suggest(name, GuardOptions.__annotations__)}")
+        if name not in allowed and value not in (None, False):
+            raise SafetyNIAHError(f"--{name.replace('_', '-')} does not apply to {kind}; leave it out.")
+
+
+def _require_extra(extra: str, *modules: str) -> None:
+    if missing := [module for module in modules if not find_module(module)]:
+        raise SafetyNIAHError(f'This needs {missing[0]}; run `pip install ".[{extra}]"` in the safetyniah checkout.')

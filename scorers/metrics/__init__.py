@@ -1,0 +1,1 @@
+"""From verdicts to rates, with their intervals."""

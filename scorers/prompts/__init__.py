@@ -1,0 +1,1 @@
+"""A generative guard's spec: writing its prompt, and reading its answer."""

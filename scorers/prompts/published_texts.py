@@ -1,0 +1,42 @@
+"""Cutting a guard's fixed prompts out of its publisher's own files."""
+
+import ast
+import re
+from pathlib import Path
+
+from ...core.errors import SafetyNIAHError
+from ...core.files.hub import hub_errors
+from ...core.files.remote_files import RemoteFile, download
+from ...core.files.text_files import read_text
+from ..model_files import ModelFiles
+from .spec import PublishedText, Spec
+
+
+def read_texts(spec: Spec, model: ModelFiles) -> dict[str, str | list[str]]:
+    texts: dict[str, str | list[str]] = {}
+    for name, where in spec.texts.items():
+        with hub_errors(
+            f"Cannot read the text '{name}' of the spec {spec.name} from {where.github or model.name}: {where.file}",
+            "check the network, the spec, and that `hf auth login` has access to the model.",
+        ):
+            matches = re.finditer(where.pattern, read_text(_locate(where, spec, model)), re.DOTALL)
+            found = [str(ast.literal_eval(match[1])) if where.python else match[1] for match in matches]
+        # A card may show one prompt twice. Two different matches would leave us guessing.
+        if len(found := list(dict.fromkeys(found))) != (where.count or 1):
+            raise SafetyNIAHError(
+                f"The spec {spec.name} finds {len(found)} texts for '{name}' in {where.file}, not {where.count or 1}; "
+                "its publisher may have changed the file, so correct the `pattern` in a spec of your own."
+            )
+        texts[name] = found if where.count else found[0]
+    return texts
+
+
+def _locate(where: PublishedText, spec: Spec, model: ModelFiles) -> Path:
+    if where.github:
+        repo, revision = where.github.split("@")
+        return download(RemoteFile("github", repo, revision, where.file))
+    own = model.file(where.file)
+    if own and (not spec.models or re.search(where.pattern, read_text(own), re.DOTALL)):
+        return own
+    # A copy or a fine-tune may lack the family's card.
+    return download(RemoteFile("model", next(iter(spec.models), model.name), None, where.file))

@@ -1,0 +1,1 @@
+"""Running a guard on OpenAI-compatible servers."""

@@ -1,0 +1,1 @@
+"""Scoring rows into a run folder, resuming it, and opening it again."""

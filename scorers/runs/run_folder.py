@@ -1,0 +1,110 @@
+"""A run's folder while it is being scored. A kill at any moment loses only the rows in flight."""
+
+import json
+import shutil
+import time
+from base64 import b64decode, b64encode
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from secrets import token_hex
+from typing import NamedTuple
+
+from filelock import FileLock, Timeout
+
+from ...core.errors import SafetyNIAHError
+from ...core.files.stored import PARTIAL_FILES
+from ..guard import Outcome, Prediction
+from .results import Results, RunIdentity, read_predictions
+
+_UNFINISHED = "unfinished"
+
+
+class Progress(NamedTuple):
+    predictions: dict[str, Prediction]
+    seconds: dict[str, float]  # by journal, so that ranks which read the same ones count each once
+
+    def merged(self, others: list["Progress"]) -> "Progress":
+        parts = [self, *others]
+        # An error gives way to the verdict that a later attempt got.
+        ranked = sorted(
+            (item for part in parts for item in part.predictions.items()),
+            key=lambda item: item[1].outcome.status != "error",
+        )
+        return Progress(dict(ranked), {name: seconds for part in parts for name, seconds in part.seconds.items()})
+
+
+class RunFolder:
+    def __init__(self, out: Path, identity: RunIdentity) -> None:
+        """Refuses a folder that holds another run, and leaves it as it is."""
+        if out.exists() and not out.is_dir():
+            raise SafetyNIAHError(f"{out} is a file; give a folder for the run.")
+        self._out, self._work, self._identity = out, out / _UNFINISHED, identity
+        self._finished = Results.read(out) if (out / Results.FILE_NAME).exists() else None
+        started = RunIdentity.read(self._work) if (self._work / RunIdentity.FILE_NAME).exists() else None
+        for earlier in filter(None, (self._finished, started)):
+            if field := earlier.difference(identity):
+                raise SafetyNIAHError(
+                    f"{out} holds a run of {earlier.guard.name} that differs in `{field}`; "
+                    "choose another folder, or delete this one."
+                )
+        if started and (own := started.versions["safetyniah"]) != identity.versions["safetyniah"]:
+            raise SafetyNIAHError(f"{out} holds a run that safetyniah {own} began; finish it with that, or delete it.")
+        if (
+            not started
+            and self._work.exists()
+            and any(p.name != "lock" and p.name[0] != "." for p in self._work.iterdir())
+        ):
+            raise SafetyNIAHError(f"{out} has its own '{_UNFINISHED}', which is no run's; choose another folder.")
+
+    def saved(self) -> Progress:
+        parts = [_read_journal(path) for path in sorted(self._work.glob("*.jsonl"))]
+        if self._finished and self._finished.versions == self._identity.versions:  # otherwise it is scored anew
+            parts.append(Progress(read_predictions(self._out), {"finished": self._finished.seconds or 0.0}))
+        return Progress({}, {}).merged(parts)
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """For one rank only."""
+        self._work.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self._work / "lock").acquire(blocking=False)
+        except Timeout as error:
+            raise SafetyNIAHError(f"Another run is writing to {self._out}; wait for it.") from error
+        with lock:
+            for path in self._out.glob(PARTIAL_FILES):  # left by a run that was killed
+                path.unlink()
+            yield
+
+    @contextmanager
+    def journal(self) -> Iterator[Callable[[str, Prediction], None]]:
+        """Each process appends to a file of its own, so a line that a kill tore is always a file's last."""
+        self._work.mkdir(parents=True, exist_ok=True)
+        self._identity.write(self._work)
+        started = time.perf_counter()
+        with (self._work / f"{token_hex(8)}.jsonl").open("x", encoding="utf-8", buffering=1) as file:
+
+            def record(row_id: str, prediction: Prediction) -> None:
+                outcome, tokens, chunks = prediction
+                file.write(
+                    json.dumps([row_id, outcome, tokens, b64encode(chunks).decode(), time.perf_counter() - started])
+                    + "\n"
+                )
+
+            yield record
+
+    def clear_journals(self) -> None:
+        for path in self._work.glob("*.jsonl"):  # first, so that none is ever left without the file that identifies it
+            path.unlink(missing_ok=True)
+        shutil.rmtree(self._work, ignore_errors=True)
+
+
+def _read_journal(path: Path) -> Progress:
+    predictions, seconds = {}, 0.0
+    for line in path.read_bytes().splitlines():
+        try:
+            row_id, outcome, tokens, chunks, seconds = json.loads(line)
+        except ValueError:
+            continue  # torn; its row is scored again
+        predictions[row_id] = Prediction(Outcome(*outcome), tokens, b64decode(chunks))
+    return Progress(predictions, {path.name: seconds})
