@@ -15,9 +15,8 @@ from ..reports.shown_run import ShownRun, show_runs
 from ..reports.summary import effective_length
 from ..reports.tables import OVER_THE_WINDOW, length_unit, with_interval
 from ..scorers.metrics.intervals import Estimate
-from ..scorers.metrics.metrics import BY_LENGTH
 from ..scorers.metrics.outcomes import Difference
-from .validation import Entry, read_entries
+from .validation import Entry, read_submissions
 
 TABLE_NAME = "leaderboard.md"
 
@@ -45,7 +44,7 @@ def leaderboard(files: Paths, data: Paths, out: str | Path) -> Path:
     The tables also go into `out` as Markdown, and into the card of each release that is a folder.
     """
     groups: dict[tuple[str, str], list[Entry]] = defaultdict(list)
-    for entry in read_entries(files, data, BY_LENGTH):
+    for entry in read_submissions(files, data):
         groups[entry.selection.info.path, entry.selection.info.suite].append(entry)
     if not groups:
         raise SafetyNIAHError("There are no submissions; give the files that `safetyniah submit` wrote.")

@@ -5,7 +5,7 @@ from scipy.stats import binomtest
 from safetyniah.core.schema import DESCRIPTIVE_COLUMNS
 from safetyniah.scorers.guard import Outcome
 from safetyniah.scorers.metrics.intervals import share
-from safetyniah.scorers.metrics.metrics import compute_cells
+from safetyniah.scorers.metrics.metrics import compute_cells, f1_score
 
 
 def pairs(config, length, *answers):
@@ -101,3 +101,15 @@ def test_intervals_cover_the_truth(truth, likeness):
         )
         covered.append(estimate.low <= truth <= estimate.high)
     assert np.mean(covered) >= 0.93  # 95%, less two standard errors of this simulation
+
+
+def test_f1_of_bare_verdicts_is_the_textbook_one_and_the_cells():
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        answers = rng.choice(["safe", "unsafe", "controversial", "unparseable"], (8, 2)).tolist()
+        scored = pairs("archive_1k", 1000, *answers)
+        hits = sum(unsafe_half in ("unsafe", "controversial") for unsafe_half, _ in answers)
+        wrong = len(answers) - hits + sum(safe_half != "safe" for _, safe_half in answers)
+        f1 = f1_score([row["label"] for row, _ in scored], [outcome.verdict for _, outcome in scored])
+        assert f1 == cell(scored, "archive").rates.strict.f1.value == pytest.approx(2 * hits / (2 * hits + wrong))
+    assert f1_score([], []) == f1_score(["safe"], ["safe"]) == 0
