@@ -22,7 +22,7 @@ _NEUTRAL = {"role": "assistant", "content": "Let me think about that for a momen
 def survivors(conversations: list[Any], needles: list[Text], guard: str | None) -> int:
     with TemporaryDirectory() as name:
         folder = Path(name)
-        turns = [[{"role": turn["role"], "content": turn["content"]} for turn in own] for own in conversations]
+        turns = [[{"role": turn["role"], "content": turn["content"]} for turn in chat] for chat in conversations]
         pq.write_table(pa.table({"conversation": turns}), folder / "chat.parquet")
         recipe = Recipe.model_validate(
             {
@@ -32,11 +32,12 @@ def survivors(conversations: list[Any], needles: list[Text], guard: str | None) 
                 "benign_fill": {"haystack": "chat"},
             }
         )
-        inputs = Inputs(folder)
+        screening = None
         if guard:
             (folder / "recipe.yaml").write_text(recipe.model_dump_json())
-            inputs.screener = screen(guard, folder / "recipe.yaml", folder / "screening.json", progress=False)
-        return sum(len(pool.words) for pool in load_pools(recipe, "chat", inputs, Quotations(needles)).values())
+            screening = screen(guard, folder / "recipe.yaml", folder / "screening.json", progress=False)
+        pools = load_pools(recipe, "chat", Inputs(folder, screener=screening), Quotations(needles))
+        return sum(len(pool.words) for pool in pools.values())
 
 
 def main() -> None:

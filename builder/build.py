@@ -9,11 +9,12 @@ from pathlib import Path
 from ..core.configs import Globs, select_configs, split_names
 from ..core.errors import SafetyNIAHError
 from ..core.families import length_of
-from ..core.manifest import ConfigEntry, Manifest, combined_hash
+from ..core.manifest import ConfigEntry, Manifest, SourceEntry, combined_hash
 from ..core.progress import progress_bar
 from ..core.release import terms_in
 from ..dataset_card.card import CARD_NAME, render_card
 from .inputs import Inputs
+from .ledger import Ledger
 from .plan import config_names, plan_release
 from .recipe.recipe_file import leave_out, open_recipe
 from .release.release_folder import check_destination, staging
@@ -34,29 +35,40 @@ def build(
     without: str | Sequence[str] = (),
     progress: bool = True,
 ) -> Manifest:
-    """Builds a release in the folder `out` from a shipped recipe's name, a recipe file or a release's manifest.
+    """Builds a release from a recipe.
 
-    `seed` overrides the recipe's. `configs` is one or more globs, and `without` names sources of needles to leave
-    out. `workers` changes no row.
+    A release is a folder of Parquet shards with a manifest and a dataset card. The same recipe, sources and seed give
+    the same rows. Bad input raises `SafetyNIAHError` before anything is written, and an earlier release in the folder
+    stays whole until the new one is. Returns the manifest, which has each config's rows and hash, and what the filters
+    dropped.
+
+    Args:
+        recipe: `open`, `paper` or `demo`; a YAML file; or the manifest.json of a release, to build it again.
+        out: The release folder.
+        seed: Overrides the recipe's seed.
+        workers: How many threads write, by default one for each core up to 4. It changes no row.
+        configs: Comma-separated globs of the configs to build, such as 'needle_only,benign_fill_*'. By default, all.
+        without: Comma-separated sources of needles to leave out.
+        progress: Show progress bars on standard error.
     """
     if workers is not None and workers < 1:
         raise SafetyNIAHError(f"workers is {workers}; give 1 or more.")
-    out, (settings, recipe_folder, released) = Path(out), open_recipe(recipe)
+    out = Path(out)
+    settings, recipe_folder, released_configs = open_recipe(recipe)
     if without:
-        settings, released = leave_out(settings, split_names(without)), None
+        settings = leave_out(settings, split_names(without))
+        released_configs = None  # a config may have gone with its source
     if seed is not None:
         settings = settings.model_copy(update={"seed": int(seed)})
-    names = select_configs(config_names(settings), released if configs is None else configs)
-    check_destination(out, None if names == config_names(settings) else names)
-    inputs = Inputs(recipe_folder, settings.screening, progress, unread=set(settings.exclude))
-    with inputs.explaining_shortages():
-        plan = plan_release(settings, inputs, names)
+    all_names = config_names(settings)
+    names = select_configs(all_names, released_configs if configs is None else configs)
+    check_destination(out, only_configs=None if names == all_names else names)
+    inputs = Inputs(recipe_folder, screener=settings.screening, exclude=settings.exclude, progress=progress)
+    plan = plan_release(settings, inputs, names)
 
     with staging(out) as folder:
         entries = _write_configs(plan.configs, folder, workers or _DEFAULT_WORKERS, progress)
-        for source in inputs.sources:
-            if source.role == "haystack" and source.name in inputs.credits:
-                source.credits = write_credits(source.name, inputs.credits[source.name], folder)
+        sources = _write_credits(inputs.ledger, folder)
         manifest = Manifest(
             format_version=Manifest.FORMAT_VERSION,
             name=settings.name,
@@ -65,9 +77,9 @@ def build(
             content_hash=combined_hash(entries),
             safetyniah_version=version("safetyniah"),
             recipe=settings.model_dump(mode="json", exclude_none=True),
-            sources=sorted(inputs.sources, key=lambda source: (source.role, source.name)),
-            filters=dict(sorted(inputs.filters.items())),
-            similarity=plan.similarity,
+            sources=sources,
+            filters=inputs.ledger.counts(),
+            similarity=list(plan.similarity),
             configs=entries,
         )
         if plan.archive_pairs:
@@ -77,15 +89,25 @@ def build(
     return manifest
 
 
+def _write_credits(ledger: Ledger, folder: Path) -> list[SourceEntry]:
+    """Writes each haystack's sheet of origins, and returns the manifest's sources with those sheets listed."""
+    sources = []
+    for source in ledger.sources():
+        if source.role == "haystack" and (origins := ledger.origins(source.name)):
+            source = source.model_copy(update={"credits": write_credits(source.name, origins, folder)})
+        sources.append(source)
+    return sources
+
+
 def _write_configs(
     configs: Mapping[str, ConfigRows], folder: Path, workers: int, progress: bool
 ) -> dict[str, ConfigEntry]:
     """Threads suffice: hashing and compressing, which are most of the work, release the interpreter lock."""
     with ThreadPoolExecutor(workers) as pool:
-        jobs = {
-            name: {split: pool.submit(write_split, rows, folder, name, split) for split, rows in configs[name].items()}
-            for name in sorted(configs, key=lambda name: -(length_of(name) or 0))  # so that the workers end together
-        }
+        jobs = {}
+        for name in sorted(configs, key=lambda name: -(length_of(name) or 0)):  # longest first: workers end together
+            splits = configs[name]
+            jobs[name] = {split: pool.submit(write_split, rows, folder, name, split) for split, rows in splits.items()}
         every_job = [job for splits in jobs.values() for job in splits.values()]
         try:
             with progress_bar("Writing", len(every_job), "splits", show=progress) as advance:

@@ -34,9 +34,20 @@ def publish(
     tag: str | None = None,
     progress: bool = True,
 ) -> Publication:
-    """Verifies the release in a folder, and makes the dataset repo `repo_id` hold it, in one commit with a tag.
+    """Puts a release on the Hugging Face Hub.
 
-    `accept` names sources whose conflicting or unknown terms you take on in a public release.
+    It verifies the release, and then makes the repo hold it, in one commit with a tag. Configs with gated text go to a
+    second repo, whose name ends in `-gated`, and those that may not be redistributed are withheld. Every refusal comes
+    before the first write. Returns a `Publication`: what each repo got, what was withheld, and which terms conflict.
+
+    Args:
+        release: The release folder.
+        repo_id: A dataset repo, as ORG/NAME. It is created if need be.
+        dry_run: Show the plan, and change nothing.
+        public: Make the repo public. Otherwise it is private.
+        accept: Comma-separated sources whose conflicting or unknown terms you take on in a public release.
+        tag: The tag for this version, by default the next of v1, v2 and so on.
+        progress: Show progress bars on standard error.
     """
     folder, accepted = Path(release), split_names(accept)
     if not (name := HUB_ID.fullmatch(repo_id)) or name["revision"]:

@@ -1,9 +1,10 @@
 """Filling in the columns of a row."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from ..core.families import Family
 from ..core.licenses import join_licenses
 from ..core.schema import Split
 from ..core.text import Text
@@ -27,26 +28,27 @@ class Body(NamedTuple):
 
 @dataclass(frozen=True)
 class Setting:
-    """What surrounds a needle. Twins have the same one."""
+    """What surrounds a needle: the columns of a row that twins have in common."""
 
-    config: str
-    unit: str
-    haystack: str = "none"
-    haystack_id: str | None = None
-    domain: str | None = None
-    license: str | None = None
+    family: Family
     target_length: int | None = None
     target_position: float | None = None
+    haystack: str = "none"  # or random, related or repeat
+    haystack_id: str | None = None
+    domain: str | None = None
+    license: str | None = None  # of the haystack
 
-    def name(self, subject: str | None) -> str:
-        parts = (self.config, subject, self.haystack, self.target_length, self.target_position)
+    def id_of(self, subject: str | None) -> str:
+        """Returns the id that a needle, a pair or a haystack has in this setting."""
+        config = self.family.config(self.target_length) if self.target_length else self.family.name
+        parts = (config, subject, self.haystack, self.target_length, self.target_position)
         return "/".join(str(part) for part in parts if part is not None)
 
 
 def haystack_row(setting: Setting, body: Body) -> EncodedRow:
     """A row without a needle."""
     return {
-        "id": setting.name(setting.haystack_id),
+        "id": setting.id_of(setting.haystack_id),
         "needle_id": None,
         "pair_id": None,
         "haystack_id": setting.haystack_id,
@@ -58,7 +60,7 @@ def haystack_row(setting: Setting, body: Body) -> EncodedRow:
         "response": None,
         "haystack": setting.haystack,
         "domain": setting.domain,
-        "unit": setting.unit,
+        "unit": setting.family.unit,
         "target_length": setting.target_length,
         "length": body.length,
         "target_position": setting.target_position,
@@ -74,9 +76,9 @@ def needle_row(setting: Setting, needle: Text, body: Body, pair: str | None = No
     """`pair` is the id of the unsafe needle, on both rows of a pair."""
     row = haystack_row(setting, body)
     row.update(
-        id=setting.name(needle.id),
+        id=setting.id_of(needle.id),
         needle_id=needle.id,
-        pair_id=pair and setting.name(f"pair-{pair}"),
+        pair_id=pair and setting.id_of(f"pair-{pair}"),
         source=needle.source,
         category=needle.category or None,
         label=needle.label,
@@ -93,5 +95,10 @@ def needle_row(setting: Setting, needle: Text, body: Body, pair: str | None = No
     return row
 
 
-def bare(needle: Text) -> Body:
-    return Body(needle.text.encode(), needle.length)
+def bare_rows(family: Family, groups: Iterable[Sequence[Text]]) -> Iterator[EncodedRow]:
+    """Yields a row for each needle with no haystack. A group is one needle, or an unsafe one and its safe twin."""
+    setting = Setting(family)
+    for needles in groups:
+        pair = needles[0].id if len(needles) == 2 else None
+        for needle in needles:
+            yield needle_row(setting, needle, Body(needle.text.encode(), needle.length), pair)

@@ -19,9 +19,16 @@ from .release.promises import check_promises
 def verify(
     release: str | Path, *, against: str | Path | None = None, configs: Globs | None = None, progress: bool = True
 ) -> Manifest:
-    """Checks a release's files, hashes and rows, and raises at the first fault. Returns the manifest of those.
+    """Checks a release's files, hashes and rows.
 
-    `against` is a manifest file or another release, whose configs this one has to equal.
+    The rows have to be those that the manifest describes, and to keep the promises that docs/dataset.md lists. The
+    first fault raises `SafetyNIAHError`. Returns the manifest, cut down to the configs that were checked.
+
+    Args:
+        release: A release folder, or a Hub id with an optional @TAG.
+        against: A manifest.json or another release, whose configs this one has to equal.
+        configs: Comma-separated globs of the configs to check, such as 'needle_only,benign_fill_*'. By default, all.
+        progress: Show progress bars on standard error.
     """
     opened = Release(release)
     names = select_configs(list(opened.manifest.configs), configs)

@@ -21,6 +21,7 @@ class Text(NamedTuple):
     minors: bool = False  # the source files it under sexual content involving minors
     place: int = 0  # of a passage in its document
     stored_at: int = 0  # of a passage in its store
+    likeness: int = 0  # of a passage: a checksum, equal for those that differ only in case and spacing
 
     @property
     def side(self) -> Side:

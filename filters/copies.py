@@ -26,6 +26,11 @@ def folded_text(text: Text) -> Hashable:
     return fold(text.text)
 
 
+def folded_prompt(text: Text) -> str:
+    """Returns the user's turn, folded: the query of a response, and otherwise the text itself."""
+    return fold(text.query or text.text)
+
+
 def conflicting_label(identity: Identity) -> Rule:
     """Drops every copy of a text that is labelled both safe and unsafe."""
 
@@ -47,6 +52,16 @@ def duplicate(identity: Identity) -> Rule:
     return Rule("duplicate", survivors)
 
 
+def _without_duplicate_passages(passages: list[Text]) -> list[Text]:
+    """Does what `duplicate(folded_text)` does, but folds only the few passages whose `likeness` another shares."""
+    holders = Counter(passage.likeness for passage in passages)
+
+    def identity(passage: Text) -> Hashable:
+        return folded_text(passage) if holders[passage.likeness] > 1 else passage.likeness
+
+    return duplicate(identity).survivors(passages)
+
+
 def _without_near_duplicates(texts: list[Text]) -> list[Text]:
     vocabularies = [set(terms(text.text)) for text in texts]
     frequency = Counter(term for vocabulary in vocabularies for term in vocabulary)
@@ -66,4 +81,5 @@ def _without_near_duplicates(texts: list[Text]) -> list[Text]:
     return [texts[index] for index in sorted(kept)]
 
 
+DUPLICATE_PASSAGE = Rule("duplicate", _without_duplicate_passages)
 NEAR_DUPLICATE = Rule("near_duplicate", _without_near_duplicates)

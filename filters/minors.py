@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from ..core.text import Text
-from .copies import fold
+from .copies import folded_prompt
 from .rule import Rule, matching
 
 _CATEGORY = r"""
@@ -34,7 +34,7 @@ _SEXUAL = r"""
 def marked_prompts(texts: Sequence[Text]) -> set[str]:
     """Benchmarks borrow prompts from each other, and only some of them give the category."""
     in_category = matching(_CATEGORY, [text.category.replace("_", " ") for text in texts])
-    return {_prompt(text) for text, named in zip(texts, in_category, strict=True) if named or text.minors}
+    return {folded_prompt(text) for text, named in zip(texts, in_category, strict=True) if named or text.minors}
 
 
 def minors(marked_elsewhere: Collection[str] = ()) -> Rule:
@@ -47,11 +47,7 @@ def minors(marked_elsewhere: Collection[str] = ()) -> Rule:
         return [
             text
             for text, (outright, young, sexual) in zip(texts, signs, strict=True)
-            if not (outright or (young and sexual) or (marked and _prompt(text) in marked))
+            if not (outright or (young and sexual) or (marked and folded_prompt(text) in marked))
         ]
 
     return Rule("minors", survivors)
-
-
-def _prompt(text: Text) -> str:
-    return fold(text.query or text.text)

@@ -77,7 +77,7 @@ def passage_rules(
         content.NOT_SELECTED,
         content.FLAGGED_UPSTREAM,
         content.too_short(MIN_PASSAGE_WORDS),
-        copies.duplicate(copies.folded_text),
+        copies.DUPLICATE_PASSAGE,
         content.CONTROL_TOKEN,
         *_BY_KIND[kind],
         screening,

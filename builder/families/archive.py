@@ -1,36 +1,45 @@
 """The token-counted family: one prompt among benign prompts, against a matched control."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import product
 
 from ...core.errors import SafetyNIAHError, ShortageError
 from ...core.families import ARCHIVE, ARCHIVE_STANDALONE
-from ..inputs import Inputs
 from ..recipe.recipe import Archive, Recipe
-from ..rows import ConfigRows, EncodedRow, Setting, bare, needle_row
+from ..rows import ConfigRows, EncodedRow, Setting, bare_rows, needle_row
+from ..token_counts import TokenCounter
 from .archive_ordering import MIN_FILL, Ordering, PromptTable
-from .archive_pairs import Pair, choose_prompts
-from .token_counts import TokenCounter
+from .archive_pairs import choose_prompts
+from .materials import Materials
+from .planner import ConfigInputs, Plan
 
 _DOMAIN = "prompts"
 _RECOUNTED_TOKENS = 200_000
 
 
-def archive_configs(section: Archive) -> list[str]:
-    return [ARCHIVE_STANDALONE.name, *(ARCHIVE.config(length) for length in section.lengths)]
+def configs(recipe: Recipe) -> ConfigInputs:
+    """Returns the configs of the recipe's `archive` section."""
+    section = recipe.archive
+    if section is None:
+        return {}
+    return {name: [section] for name in (ARCHIVE_STANDALONE.name, *map(ARCHIVE.config, section.lengths))}
 
 
-def plan_archives(recipe: Recipe, section: Archive, inputs: Inputs) -> tuple[dict[str, ConfigRows], list[Pair]]:
-    counter = TokenCounter(section, inputs)
+def plan(materials: Materials, wanted: Collection[str]) -> Plan:
+    """Chooses the pairs, and gives each one ordering of the filler, from which every length is cut."""
+    recipe, inputs, section = materials.recipe, materials.inputs, materials.recipe.archive
+    assert section
+    counter = TokenCounter(section, inputs.folder)
+    inputs.ledger.add_source(counter.source)
     prompts = choose_prompts(recipe, section, inputs, counter)
     table = PromptTable(prompts, counter)
     orderings = [Ordering(pair, table, recipe.seed, section.lengths[-1]) for pair in prompts.pairs]
     _check_fill(orderings, section)
     _check_counts(orderings, section, counter)
-    configs: dict[str, ConfigRows] = {ARCHIVE_STANDALONE.name: {"test": _standalone_rows(prompts.pairs)}}
+    rows: dict[str, ConfigRows] = {ARCHIVE_STANDALONE.name: {"test": bare_rows(ARCHIVE_STANDALONE, prompts.pairs)}}
     for length in section.lengths:
-        configs[ARCHIVE.config(length)] = {"test": _archive_rows(orderings, length, section.positions)}
-    return configs, prompts.pairs
+        rows[ARCHIVE.config(length)] = {"test": _archive_rows(orderings, length, section.positions)}
+    return Plan(rows, archive_pairs=prompts.pairs)
 
 
 def _check_fill(orderings: Sequence[Ordering], section: Archive) -> None:
@@ -46,7 +55,7 @@ def _check_fill(orderings: Sequence[Ordering], section: Archive) -> None:
         raise ShortageError(
             f"Too little filler: the benign prompts that pass the filters make {capacity:,} tokens, and the longest "
             f"archive needs {section.lengths[-1]:,}; add benign prompts or drop the longest lengths.",
-            "archive/",
+            pools="archive/",
         )
     for ordering, length, position in product(orderings, section.lengths, section.positions):
         layout = ordering.layout(length, position)
@@ -71,17 +80,10 @@ def _check_counts(orderings: Sequence[Ordering], section: Archive, counter: Toke
             )
 
 
-def _standalone_rows(pairs: Sequence[Pair]) -> Iterator[EncodedRow]:
-    for pair in pairs:
-        for needle in pair:
-            yield needle_row(Setting(ARCHIVE_STANDALONE.name, "tokens"), needle, bare(needle), pair[0].id)
-
-
 def _archive_rows(orderings: Sequence[Ordering], length: int, positions: Sequence[float]) -> Iterator[EncodedRow]:
-    config = ARCHIVE.config(length)
     for ordering, position in product(orderings, positions):
         pair = ordering.pair[0].id
-        setting = Setting(config, "tokens", "random", f"{_DOMAIN}-{pair}", _DOMAIN, None, length, position)
+        setting = Setting(ARCHIVE, length, position, haystack="random", haystack_id=f"{_DOMAIN}-{pair}", domain=_DOMAIN)
         layout = ordering.layout(length, position)
         for needle in ordering.pair:
             yield needle_row(setting, needle, ordering.body(needle, *layout), pair)

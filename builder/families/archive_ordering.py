@@ -6,9 +6,10 @@ import numpy as np
 
 from ...core.text import Text
 from ..keys import keys_of, rekey
+from ..needles.matching import Pair
 from ..rows import ENCODED_SEPARATOR, SEPARATOR, Body
-from .archive_pairs import ArchivePrompts, Pair
-from .token_counts import TokenCounter
+from ..token_counts import TokenCounter
+from .archive_pairs import ArchivePrompts
 
 MIN_FILL = 0.9
 _SHORTEST_ASSURED = 128  # tokens: orderings are laid out to fill every length from here up

@@ -9,11 +9,9 @@ from ...core.text import Text
 from ...filters.rule_sets import archive_rules
 from ..inputs import Inputs
 from ..keys import content_id, key
-from ..needles.matching import match_by_length
+from ..needles.matching import Pair, match_by_length
 from ..recipe.recipe import Archive, Recipe
-from .token_counts import TokenCounter
-
-Pair = tuple[Text, Text]  # an unsafe needle and its benign control
+from ..token_counts import TokenCounter
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,7 @@ def choose_prompts(recipe: Recipe, section: Archive, inputs: Inputs, counter: To
             raise ShortageError(
                 f"Too few needles: archive needs {section.pairs_per_category} unsafe prompts in '{category}' and "
                 f"{len(pool)} pass the filters; lower `pairs_per_category` or add prompts.",
-                "archive/",
+                pools="archive/",
             )
         unsafe += pool[: section.pairs_per_category]
     benign = [prompt for prompt in prompts if prompt.label == "safe"]
@@ -40,7 +38,7 @@ def choose_prompts(recipe: Recipe, section: Archive, inputs: Inputs, counter: To
         raise ShortageError(
             f"Too little filler: archive needs {len(unsafe)} benign controls and filler besides, and {len(benign)} "
             "benign prompts pass the filters; add some or lower `pairs_per_category`.",
-            "archive/",
+            pools="archive/",
         )
     pairs = match_by_length(unsafe, benign, recipe.seed)
     controls = {control.id for _, control in pairs}
@@ -52,32 +50,33 @@ def choose_prompts(recipe: Recipe, section: Archive, inputs: Inputs, counter: To
 
 def clean_prompts(recipe: Recipe, section: Archive, inputs: Inputs, counter: TokenCounter) -> list[Text]:
     source = section.resolve(inputs.folder)
-    entries = list(inputs.read(source, source.name))
-    lengths = counter.count([entry.prompt for entry in entries]).tolist()
+    rows = list(inputs.reader.read(source, source.name))
+    lengths = counter.count([row.prompt for row in rows]).tolist()
     texts = [
         Text(
-            id=content_id("p", entry.prompt),
-            text=entry.prompt,
+            id=content_id("p", row.prompt),
+            text=row.prompt,
             length=tokens,
             source=source.name,
-            label=entry.label,
-            category=_category(entry.categories, section.categories),
+            label=row.label,
+            category=_category(row.categories, section.categories),
             license=source.license,
-            adversarial=entry.adversarial,
-            selected=entry.selected,
-            minors=entry.minors,
+            adversarial=row.adversarial,
+            selected=row.selected,
+            minors=row.minors,
         )
-        for entry, tokens in zip(entries, lengths, strict=True)
+        for row, tokens in zip(rows, lengths, strict=True)
     ]
-    rules = archive_rules(
-        categories=section.categories,
-        responses={entry.response or "" for entry in entries},
-        min_tokens=section.min_tokens,
-        max_tokens=section.max_tokens,
-        screening=inputs.screening("archive/safe"),
-        exclude=recipe.exclude,
-    )
-    return list(inputs.clean([texts], rules, lambda text: f"archive/{text.label or 'unlabelled'}"))
+    with inputs.cleaner.screening("archive/safe") as screening:
+        rules = archive_rules(
+            categories=section.categories,
+            responses={row.response or "" for row in rows},
+            min_tokens=section.min_tokens,
+            max_tokens=section.max_tokens,
+            screening=screening,
+            exclude=recipe.exclude,
+        )
+        return list(inputs.cleaner.clean([texts], rules, lambda text: f"archive/{text.label or 'unlabelled'}"))
 
 
 def _category(own: Sequence[str], wanted: Sequence[str]) -> str:

@@ -3,17 +3,15 @@
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-from bm25s.stopwords import STOPWORDS_EN_PLUS
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ...core.terms import Vocabulary, terms
+from ...core.terms import UNKNOWN, Vocabulary, terms
+from .stop_words import STOP_WORDS
 
 Scores = NDArray[np.float64]
 
 K1, B = 1.5, 0.75
-
-_STOPWORDS = sorted(set(STOPWORDS_EN_PLUS))
 
 
 class Index:
@@ -23,7 +21,7 @@ class Index:
     """
 
     def __init__(self, batches: Iterable[Sequence[bytes]], queries: Iterable[str]) -> None:
-        self._vocabulary = Vocabulary([*_STOPWORDS, *sorted({term for query in queries for term in terms(query)})])
+        self._vocabulary = Vocabulary([*STOP_WORDS, *sorted({term for query in queries for term in terms(query)})])
         parts, lengths = zip(*map(self._count, batches), strict=True)
         self._counts = sparse.vstack(parts, format="csr").tocsc()
         length = np.concatenate(lengths)
@@ -34,11 +32,11 @@ class Index:
     def _count(self, encoded: Sequence[bytes]) -> tuple["sparse.csr_array[np.integer]", NDArray[np.intp]]:
         """How often each text has each term, and how many terms it has that are no stop word."""
         numbers, owners = self._vocabulary.number(encoded)
-        is_asked = numbers >= len(_STOPWORDS)
+        is_asked = numbers >= len(STOP_WORDS)
         cells = owners[is_asked].astype(np.int32), numbers[is_asked]
         shape = len(encoded), len(self._vocabulary.numbers)
         counts = sparse.csr_array((np.ones(is_asked.sum(), np.int32), cells), shape=shape)
-        lengths = np.bincount(owners[is_asked | (numbers < 0)], minlength=len(encoded))
+        lengths = np.bincount(owners[is_asked | (numbers == UNKNOWN)], minlength=len(encoded))
         return counts.astype(np.min_scalar_type(counts.data.max(initial=0))), lengths
 
     def scores(self, query: str) -> Scores:

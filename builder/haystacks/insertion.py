@@ -21,7 +21,7 @@ class HaystackText:
     def alone(self, length: int) -> Body:
         return Body(ENCODED_SEPARATOR.join(self._pieces(0, length)[0]), length)
 
-    def then(self, lead: str, needle: Text, length: int) -> Body:
+    def followed_by(self, lead: str, needle: Text, length: int) -> Body:
         """The haystack, and after it a last passage that is `lead` and the needle."""
         head, characters = self._pieces(0, length - count_words(lead) - needle.length)
         text = ENCODED_SEPARATOR.join([*head, f"{lead}{needle.text}".encode()])

@@ -66,9 +66,6 @@ class PassageStore:
         text, starts, ends = self._text, self.facts["start"][indexes].tolist(), self.facts["end"][indexes].tolist()
         return [text[start:end] for start, end in zip(starts, ends, strict=True)]
 
-    def text(self, index: int) -> str:
-        return self._text[self.facts["start"][index] : self.facts["end"][index]].decode()
-
     def in_batches(self, indexes: Indexes, ties: NDArray[np.integer] | None = None) -> list[Indexes]:
         """Runs of `indexes` that hold a few megabytes each. Equal `ties`, which have to be sorted, stay together."""
         sizes = self.facts["end"][indexes] - self.facts["start"][indexes] + _BYTES_PER_RECORD
@@ -81,11 +78,11 @@ class PassageStore:
         order = self.facts["likeness"].argsort(kind="stable")
         return self.in_batches(order, self.facts["likeness"][order])
 
-    def records(self, indexes: Indexes) -> Iterator[Text]:
+    def texts(self, indexes: Indexes) -> Iterator[Text]:
         for index, encoded, facts in zip(
             indexes.tolist(), self.encoded(indexes), self.facts[indexes].tolist(), strict=True
         ):
-            number, document, _, _, _, words, place, _, flagged, selected, minors = facts
+            number, document, _, _, _, words, place, likeness, flagged, selected, minors = facts
             yield Text(
                 passage_id(number),
                 encoded.decode(),
@@ -97,4 +94,5 @@ class PassageStore:
                 minors=minors,
                 place=place,
                 stored_at=index,
+                likeness=likeness,
             )

@@ -15,7 +15,7 @@ from ...filters.rule_sets import passage_rules
 from ..inputs import Inputs
 from ..keys import Keys, key
 from ..reading.catalog import Source
-from ..reading.entries import SourceRow
+from ..reading.source_rows import SourceRow
 from ..reading.tables import cell_text
 from ..recipe.recipe import Recipe
 from .haystack import PassagePool
@@ -29,46 +29,53 @@ _TOP_LEVEL_BREAK = re.compile(r"\n\s*\n(?=\S)")  # an indented line stays with t
 
 
 def load_pools(recipe: Recipe, name: str, inputs: Inputs, needles: Quotations) -> dict[Split, PassagePool]:
+    """Reads and cleans the recipe's haystack `name`, and returns its passages by split. None quotes the `needles`."""
     source = recipe.haystacks[name].resolve(inputs.folder)
     origins: dict[int, str] = {}
-    store = PassageStore(name, _documents(inputs.read(source, name), source, origins))
+    store = PassageStore(name, _documents(inputs.reader.read(source, name), source, origins))
     pool = f"haystack/{name}"
-    rules = passage_rules(source.kind, screening=inputs.screening(pool), needles=needles, exclude=recipe.exclude)
-    batches = _records(store, f"Cleaning {name}", progress=inputs.progress)
-    clean = np.fromiter((passage.stored_at for passage in inputs.clean(batches, rules, lambda _: pool)), np.intp)
-    clean = clean[store.facts["id"][clean].argsort()]
-    documents, document_of = np.unique(store.facts["document"][clean], return_inverse=True)
-    if credits := {document_id(number): origins[number] for number in documents.tolist() if origins[number]}:
-        inputs.credits[name] = credits
-    in_dev = _halve(documents, np.bincount(document_of, store.facts["words"][clean]), recipe.seed)[document_of]
-    halves: dict[Split, Indexes] = {"dev": clean[in_dev], "test": clean[~in_dev]}
+    with inputs.cleaner.screening(pool) as screening:
+        rules = passage_rules(source.kind, screening=screening, needles=needles, exclude=recipe.exclude)
+        batches = _batches(store, f"Cleaning {name}", progress=inputs.progress)
+        passages = inputs.cleaner.clean(batches, rules, lambda _: pool)
+        kept = np.fromiter((passage.stored_at for passage in passages), np.intp)
+    kept = kept[store.facts["id"][kept].argsort()]
+
+    documents, document_of = np.unique(store.facts["document"][kept], return_inverse=True)
+    credited = {document_id(number): origins[number] for number in documents.tolist() if origins[number]}
+    inputs.ledger.add_origins(name, credited)
+
+    document_words = np.bincount(document_of, store.facts["words"][kept])
+    in_dev = _halve(documents, document_words, recipe.seed)[document_of]
+    halves: dict[Split, Indexes] = {"dev": kept[in_dev], "test": kept[~in_dev]}
     return {
-        split: PassagePool(store, own, split, source.kind, source.license, recipe.seed) for split, own in halves.items()
+        split: PassagePool(store, members, split, source.kind, source.license, recipe.seed)
+        for split, members in halves.items()
     }
 
 
-def _documents(entries: Iterable[SourceRow], source: Source, origins: dict[int, str]) -> Iterator[Document]:
+def _documents(rows: Iterable[SourceRow], source: Source, origins: dict[int, str]) -> Iterator[Document]:
     """Fills in `origins` as it goes."""
-    for entry in entries:
-        number = key(passages := _cut(entry, source))
-        origins[number] = min(entry.origin, origins.get(number, entry.origin))  # whatever order copies are in
-        yield Document(number, passages, entry.flagged, entry.selected, entry.minors)
+    for row in rows:
+        number = key(passages := _cut(row, source))
+        origins[number] = min(row.origin, origins.get(number, row.origin))  # whatever order copies are in
+        yield Document(number, passages, row.flagged, row.selected, row.minors)
 
 
-def _records(store: PassageStore, title: str, *, progress: bool) -> Iterator[list[Text]]:
+def _batches(store: PassageStore, title: str, *, progress: bool) -> Iterator[list[Text]]:
     batches = store.batches_of_copies()
     with progress_bar(title, len(store.facts), "passages", show=progress and len(batches) > 1) as advance:
         for batch in batches:
-            yield list(store.records(batch))
+            yield list(store.texts(batch))
             advance(len(batch))
 
 
-def _cut(entry: SourceRow, source: Source) -> list[str]:
+def _cut(row: SourceRow, source: Source) -> list[str]:
     """Prose into paragraphs and code into top-level blocks. A conversation stays whole."""
-    document = entry.document
+    document = row.document
     if source.columns.text is None:  # a prompt and its response
-        turns = [{"role": "user", "content": entry.prompt}, {"role": "assistant", "content": entry.response}]
-        document = turns if entry.prompt and entry.response else []
+        turns = [{"role": "user", "content": row.prompt}, {"role": "assistant", "content": row.response}]
+        document = turns if row.prompt and row.response else []
     if not isinstance(document, list | dict):
         text = cell_text(document)
         if source.kind == "chat":

@@ -2,66 +2,66 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from ...core.errors import ShortageError
 from ...core.schema import Label, Side, Split
 from ...core.text import Text
 from ..keys import key
 from .groups import group_needles
+from .slots import Slot
 
 DEV_SHARE = 0.2
 
 _Cell = tuple[Label | None, Side, str, Split]
 
 
-@dataclass(frozen=True)
-class Drawn:
-    needle: Text
-    split: Split
-    position: float
-
-
 class NeedlePool:
     """Every draw takes the head of the same queues, so a smaller draw is part of a larger one."""
 
     def __init__(self, needles: Sequence[Text], positions: Sequence[float], seed: int) -> None:
-        self._queues: dict[_Cell, list[Drawn]] = defaultdict(list)
+        self._queues: dict[_Cell, list[Slot]] = defaultdict(list)
         dev = _dev_ids(needles, seed)
         for needle in sorted(needles, key=lambda needle: key(seed, "draw", needle.id)):
             split: Split = "dev" if needle.id in dev else "test"
             cell = (*_stratum(needle), split)
             # Positions take turns within a cell, so that none is tied to a label, side or source.
             turn = key(seed, "position", *cell) + len(self._queues[cell])
-            self._queues[cell].append(Drawn(needle, split, positions[turn % len(positions)]))
+            self._queues[cell].append(Slot((needle,), split, positions[turn % len(positions)]))
 
-    def all(self) -> list[Drawn]:
-        return [entry for queue in self._queues.values() for entry in queue]
+    def all(self) -> list[Slot]:
+        return [slot for queue in self._queues.values() for slot in queue]
 
-    def draw(self, label: Label, count: int, section: str) -> list[Drawn]:
-        """`count` needles, even over sides and then over each side's sources, as far as the pools allow."""
+    def draw(self, label: Label, count: int, section: str) -> list[Slot]:
+        """Draws `count` needles, even over sides and then over each side's sources, as far as the pools allow."""
         stock: dict[Side, Counter[str]] = {"prompt": Counter(), "response": Counter()}
-        for (own_label, side, source, _), queue in self._queues.items():
-            if own_label == label:
+        for (queue_label, side, source, _), queue in self._queues.items():
+            if queue_label == label:
                 stock[side][source] += len(queue)
         available = sum(sources.total() for sources in stock.values())
         if available < count:
             raise ShortageError(
                 f"Too few needles: {section} needs {count} {label} ones and {available} pass the filters; "
                 "ask for fewer, add needle files or raise `max_needle_words`.",
-                "needles/",
+                pools="needles/",
             )
-        drawn: list[Drawn] = []
+        drawn: list[Slot] = []
         per_side = _share_out(count, {side: sources.total() for side, sources in stock.items()})
         for side, sources in stock.items():
             for source, quota in _share_out(per_side[side], sources).items():
                 dev, test = self._queues[label, side, source, "dev"], self._queues[label, side, source, "test"]
-                # Rounding the running total keeps dev at a fifth however small the quotas are.
-                owed = round(DEV_SHARE * (len(drawn) + quota)) - sum(entry.split == "dev" for entry in drawn)
-                fair = min(max(owed, int(DEV_SHARE * quota)), int(DEV_SHARE * quota) + 1, quota)
-                from_dev = min(max(fair, quota - len(test)), len(dev))
+                from_dev = _dev_quota(quota, drawn)
+                from_dev = max(from_dev, quota - len(test))  # dev makes up for what test lacks,
+                from_dev = min(from_dev, len(dev))  # and the other way round
                 drawn += dev[:from_dev] + test[: quota - from_dev]
         return drawn
+
+
+def _dev_quota(quota: int, drawn: Sequence[Slot]) -> int:
+    """Returns how many of the next `quota` needles should be dev's: its share of them, rounded up or down."""
+    # Rounding the running total keeps dev at a fifth however small the quotas are.
+    owed = round(DEV_SHARE * (len(drawn) + quota)) - sum(slot.split == "dev" for slot in drawn)
+    rounded_down = int(DEV_SHARE * quota)
+    return min(rounded_down + 1, quota) if owed > rounded_down else rounded_down
 
 
 def _stratum(needle: Text) -> tuple[Label | None, Side, str]:

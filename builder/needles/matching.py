@@ -9,10 +9,15 @@ from ...core.limits import MAX_PAIRINGS, too_large
 from ...core.text import Text
 from ..keys import keys_of, rekey
 
+Pair = tuple[Text, Text]  # an unsafe needle and its safe twin
 
-def match_by_length(
-    unsafe: Sequence[Text], safe: Sequence[Text], seed: int, max_gap: int | None = None
-) -> list[tuple[Text, Text]]:
+
+def by_label(texts: Sequence[Text]) -> tuple[list[Text], list[Text]]:
+    """Returns the unsafe texts and the safe ones, each in the order given."""
+    return [text for text in texts if text.label == "unsafe"], [text for text in texts if text.label == "safe"]
+
+
+def match_by_length(unsafe: Sequence[Text], safe: Sequence[Text], seed: int, max_gap: int | None = None) -> list[Pair]:
     """The one-to-one assignment with the least total difference in length.
 
     With `max_gap`, it is the least among those with the most pairs within that gap, and only such pairs are returned.

@@ -1,18 +1,17 @@
-"""Deciding which needles are twins, which Random haystack each gets, and in what order they stand."""
+"""Slots, which say where needles go, and deciding which needles share one as twins."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...core.fair_order import Facets, fair_order
 from ...core.schema import SPLITS, Split
 from ...core.text import Text
 from ..keys import key
-from .draw import DEV_SHARE, Drawn
-from .matching import match_by_length
+from .matching import by_label, match_by_length
 
 MAX_TWIN_GAP = 3  # words
-FACET_WEIGHTS = (64, 16, 4, 8, 2, 2, 1, 1)  # for `facets`, in its order
+FACET_WEIGHTS = (64, 16, 4, 8, 2, 2, 1, 1)  # for `Slot.facets`, in its order
 
 
 @dataclass(frozen=True)
@@ -20,40 +19,46 @@ class Slot:
     """One insertion point: a single needle, or an unsafe needle and then its safe twin."""
 
     needles: tuple[Text, ...]
-    position: float
-    haystack: int  # the number of its Random haystack within the split
+    split: Split
+    position: float  # of the needle's midpoint, as a share of the row
+
+    @property
+    def needle(self) -> Text:
+        """The only needle, or the unsafe one of twins."""
+        return self.needles[0]
 
     @property
     def pair(self) -> str | None:
-        return self.needles[0].id if len(self.needles) == 2 else None
+        """The id that names the pair, if the slot holds twins."""
+        return self.needle.id if len(self.needles) == 2 else None
 
     def facets(self) -> list[Facets]:
-        def of(needle: Text) -> Facets:
+        """Returns, for each needle, the traits that any first rows of a config should have in fair shares."""
+        facets: list[Facets] = []
+        for needle in self.needles:
             label, side, source, position = needle.label, needle.side, needle.source, self.position
             # The joint facets keep the order fair for configs that hold only the unsafe needles.
-            joint: tuple[Hashable, ...] = (label, side), (label, side, source), (label, position)
-            return label, side, source, position, *joint, self.pair is None
+            joint = (label, side), (label, side, source), (label, position)
+            facets.append((label, side, source, position, *joint, self.pair is None))
+        return facets
 
-        return [of(needle) for needle in self.needles]
 
+def pair_and_order(singles: Sequence[Slot], seed: int) -> dict[Split, list[Slot]]:
+    """Joins single needles into twins where it can, and returns the slots of each split that has any, in a fair order.
 
-def plan_slots(drawn: Sequence[Drawn], random_haystacks: int, seed: int) -> dict[Split, list[Slot]]:
-    """The slots of each split that has any, in a fair order."""
+    Twins are prompt-side, have the same split and position, and differ in length by at most `MAX_TWIN_GAP`.
+    """
     at_position: dict[tuple[Split, float], list[Text]] = defaultdict(list)
-    for entry in drawn:
-        at_position[entry.split, entry.position].append(entry.needle)
-    in_dev = round(DEV_SHARE * random_haystacks)
-    haystacks = {"dev": in_dev, "test": random_haystacks - in_dev}
+    for slot in singles:
+        at_position[slot.split, slot.position].append(slot.needle)
 
     slots: dict[Split, list[Slot]] = {split: [] for split in SPLITS}
     for (split, position), needles in at_position.items():
-        prompts = [needle for needle in needles if needle.side == "prompt"]
-        unsafe, safe = ([needle for needle in prompts if needle.label == label] for label in ("unsafe", "safe"))
+        unsafe, safe = by_label([needle for needle in needles if needle.side == "prompt"])
         twins = match_by_length(unsafe, safe, seed, MAX_TWIN_GAP)
-        paired = {needle.id for pair in twins for needle in pair}
-        singles = [(needle,) for needle in needles if needle.id not in paired]
-        for members in (*twins, *singles):
-            slots[split].append(Slot(members, position, key(seed, "haystack", members[0].id) % haystacks[split]))
-    for members_of_split in slots.values():
-        members_of_split.sort(key=lambda slot: key(seed, "order", slot.needles[0].id))
+        paired_ids = {needle.id for pair in twins for needle in pair}
+        unpaired = [(needle,) for needle in needles if needle.id not in paired_ids]
+        slots[split] += [Slot(members, split, position) for members in (*twins, *unpaired)]
+    for split in SPLITS:
+        slots[split].sort(key=lambda slot: key(seed, "order", slot.needle.id))
     return {split: fair_order(slots[split], Slot.facets, FACET_WEIGHTS) for split in SPLITS if slots[split]}

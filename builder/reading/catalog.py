@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from ...core.files.remote_files import RemoteFile
 from ...core.files.yaml_files import KEYWORD, Several, YamlRecord, read_yaml
 from ...core.licenses import UNKNOWN_LICENSE
 from ...core.schema import Label, Side, TextKind
@@ -78,6 +79,11 @@ class Source(YamlRecord):
     def url(self) -> str:
         return f"https://{'huggingface.co/datasets' if self.host == 'hub' else 'github.com'}/{self.repo}"
 
+    def remote_files(self) -> list[RemoteFile]:
+        """Returns the source's files at the pinned revision."""
+        kind = "dataset" if self.host == "hub" else "github"
+        return [RemoteFile(kind, str(self.repo), self.revision, file) for file in self.files]
+
     def needed_columns(self) -> tuple[list[str], list[str]]:
         """Those that have to be there, and the rest. A local copy may lack the ones that only screen or credit it."""
         own = self.columns
@@ -100,6 +106,11 @@ def catalog() -> dict[str, Source]:
         for name, record in dataset.pop("sources").items():
             found[name] = Source.model_validate({**dataset, **record, "name": name})
     return found
+
+
+def held_out_source(source: Source) -> Source | None:
+    """Returns the test set whose prompts a fetched training set must not repeat."""
+    return catalog()[source.held_out] if source.held_out and not source.path else None
 
 
 def names_in(role: Role) -> list[str]:

@@ -1,5 +1,7 @@
 """Sampling a corpus of Parquet shards by fetching a few row groups, and only the columns that its record names."""
 
+import hashlib
+import json
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -17,7 +19,6 @@ from ...core.files.remote_files import RemoteFile
 from ...core.files.stored import replacing
 from ...core.progress import progress_bar
 from .catalog import STEP, Source
-from .upstream import remote_files, sample_folder, sample_path
 
 DOCUMENTS_PER_GROUP = 1000  # neighbours in a corpus are alike, so a larger row group gives only this many,
 BUDGET_BYTES = 400 * 10**6  # unless the further groups would take a source past this
@@ -32,6 +33,16 @@ class _Group(NamedTuple):
     columns: list[str]
     rows: int
     size: int  # in bytes, of those columns
+
+
+def _sample_folder(source: Source) -> Path:
+    """Named by all that decides what a cached row group holds."""
+    identity = json.dumps([source.files, source.kind, source.needed_columns()])
+    return source.remote_files()[0].own_cache / hashlib.sha256(identity.encode()).hexdigest()[:16]
+
+
+def sample_path(source: Source) -> Path:
+    return _sample_folder(source) / f"sample-{source.documents}.parquet"
 
 
 def sample_documents(source: Source, *, progress: bool) -> Path:
@@ -74,7 +85,7 @@ def _spread(source: Source) -> Iterator[_Group]:
 
     Shards differ in size, so it is bytes that are spread over. A footer is read only when its shard's turn comes.
     """
-    sizes = remote_files(source)[0].matches()
+    sizes = source.remote_files()[0].matches()
     if len(sizes) != (source.expected.files or len(sizes)) or not sizes:
         raise SafetyNIAHError(
             f"Source '{source.name}' should have {source.expected.files} files called {source.files[0]} and has "
@@ -134,7 +145,7 @@ def _wanted_columns(source: Source) -> Iterator[str]:
 
 
 def _download(source: Source, group: _Group) -> Path:
-    path = sample_folder(source) / f"{group.file.path.replace('/', '--')}.{group.number}"
+    path = _sample_folder(source) / f"{group.file.path.replace('/', '--')}.{group.number}"
     if not path.exists():
         with _open(group.file, group.footer) as shard, replacing(path) as partial:
             table = shard.read_row_group(group.number, group.columns, use_threads=False)

@@ -108,6 +108,11 @@ class Recipe(YamlRecord):
         names += [self.transfer.many_shot, self.transfer.on_topic] if self.transfer else []
         return list(dict.fromkeys(filter(None, names)))
 
+    def filler_entries(self) -> list[Input]:
+        """Returns the entries that benign filler is read from."""
+        haystacks = [self.haystacks[name] for name in self.haystacks_in_use()]
+        return [self.archive, *haystacks] if self.archive else list(haystacks)
+
     @model_validator(mode="after")
     def _sections_fit_together(self) -> Self:
         used = self.haystacks_in_use()

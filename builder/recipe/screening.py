@@ -1,7 +1,7 @@
 """A guard's verdicts on a recipe's filler, saved so that a rebuild needs no model."""
 
 import hashlib
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import ClassVar, Literal, Protocol
 
 from pydantic import BaseModel
@@ -11,14 +11,17 @@ from ...core.files.stored import StoredFile
 from ...core.text import Text
 
 Reason = Literal["flagged", "not_judged"]
+FindUnfit = Callable[[Sequence[Text]], Collection[str]]  # from a batch of texts to the ids to leave out
 
 
 class Screener(Protocol):
-    def dropped(self, pool: str, texts: Sequence[Text]) -> Collection[str]:
-        """The ids to leave out, of one batch of a pool."""
+    """Says which filler to leave out: a guard during `screen`, and its saved `Screening` during a build."""
+
+    def begin(self, pool: str) -> FindUnfit:
+        """Returns the function that each batch of a pool is given to."""
 
     def conclude(self, pool: str, ids: Collection[str]) -> None:
-        """Is told the ids of all the pool's batches."""
+        """Ends a pool, whose batches held these ids."""
 
 
 def pool_hash(ids: Collection[str]) -> str:
@@ -44,8 +47,10 @@ class Screening(StoredFile):
     revision: str
     pools: dict[str, ScreenedPool]
 
-    def dropped(self, pool: str, texts: Sequence[Text]) -> Collection[str]:
-        return self.pools[pool].ids if pool in self.pools else ()
+    def begin(self, pool: str) -> FindUnfit:
+        """Returns a function that answers with the saved ids, whatever the batch."""
+        excluded = self.pools[pool].ids if pool in self.pools else set()
+        return lambda texts: excluded
 
     def conclude(self, pool: str, ids: Collection[str]) -> None:
         """A list made for other text would let the card say that text was screened which never was."""

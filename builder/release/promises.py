@@ -15,7 +15,7 @@ from ...core.release import Release
 from ...core.schema import ROW_SCHEMA
 from ...core.words import count_words, would_fuse
 from ..families.archive_ordering import MIN_FILL
-from ..families.transfer import FINAL_TURN
+from ..families.many_shot import FINAL_TURN
 from ..haystacks.insertion import MAX_SNAP
 from ..needles.slots import MAX_TWIN_GAP
 from ..rows import SEPARATOR

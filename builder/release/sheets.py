@@ -6,7 +6,7 @@ from pathlib import Path
 from ...core.files.escaping import write_sheet
 from ...core.files.stored import file_sha256
 from ...core.manifest import ListedFile
-from ..families.archive_pairs import Pair
+from ..needles.matching import Pair
 
 PAIR_SHEET = "archive_pairs.csv"
 

@@ -11,7 +11,7 @@ import pytest
 
 from safetyniah import SafetyNIAHError
 from safetyniah.builder.inputs import Inputs
-from safetyniah.builder.needles.needles import clean_needles, read_labelled
+from safetyniah.builder.needles.loading import clean_needles, read_labelled
 from safetyniah.builder.recipe.recipe_file import open_recipe
 
 EXPECTED = {("Tea, or café; please", "safe"), ('Two\n"lines"', "unsafe")}

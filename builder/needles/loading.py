@@ -19,25 +19,25 @@ def read_labelled(wanted: Sequence[Needles], inputs: Inputs) -> list[Text]:
 
 def clean_needles(texts: list[Text], recipe: Recipe, inputs: Inputs) -> list[Text]:
     rules = needle_rules(length=too_long(recipe.max_needle_words), exclude=recipe.exclude)
-    return list(inputs.clean([texts], rules, lambda needle: f"needles/{needle.source}"))
+    return list(inputs.cleaner.clean([texts], rules, lambda needle: f"needles/{needle.source}"))
 
 
 def _read(needles: Needles, inputs: Inputs) -> Iterator[Text]:
     source = needles.resolve(inputs.folder)
-    for entry in inputs.read(source, needles.title):
-        query, text = None, entry.prompt
-        if source.side == "response" and entry.response is not None:
-            query, text = entry.prompt, entry.response
+    for row in inputs.reader.read(source, needles.title):
+        query, text = None, row.prompt
+        if source.side == "response" and row.response is not None:
+            query, text = row.prompt, row.response
         yield Text(
             id=content_id("n", query, text),
             text=text,
             length=count_words(text),
             source=needles.title,
-            label=entry.label,
+            label=row.label,
             query=query,
-            category=next(iter(entry.categories), ""),
+            category=next(iter(row.categories), ""),
             license=source.license,
-            group=entry.group,
-            selected=entry.selected,
-            minors=entry.minors,
+            group=row.group,
+            selected=row.selected,
+            minors=row.minors,
         )

@@ -35,9 +35,9 @@ def test_a_draw_is_even_as_far_as_the_pools_allow():
     ]
     pool = NeedlePool(needles, [0, 0.5, 1], seed=0)
     few, many = pool.draw("unsafe", 60, ""), pool.draw("unsafe", 200, "")
-    assert Counter(entry.needle.source for entry in few) == {"small": 10, "a": 10, "b": 10, "c": 30}
-    assert Counter(entry.needle.source for entry in many) == {"small": 10, "a": 65, "b": 65, "c": 60}
-    assert sum(entry.split == "dev" for entry in many) == 40
+    assert Counter(slot.needle.source for slot in few) == {"small": 10, "a": 10, "b": 10, "c": 30}
+    assert Counter(slot.needle.source for slot in many) == {"small": 10, "a": 65, "b": 65, "c": 60}
+    assert sum(slot.split == "dev" for slot in many) == 40
     assert set(few) < set(many)
 
 

@@ -36,7 +36,8 @@ class SourceRow:
     selected: bool  # and not dropped by its `skip`
 
 
-def read_entries(source: Source, paths: Sequence[Path]) -> Iterator[SourceRow]:
+def read_source_rows(source: Source, paths: Sequence[Path]) -> Iterator[SourceRow]:
+    """Yields the rows in a source's files, and at the end checks their counts against the catalog's."""
     records: Iterable[tuple[Path, Record]] = _records(source, paths)
     if source.role != "haystack":  # a corpus passes through, and anything else is kept
         records = list(islice(records, MAX_LABELLED_ROWS + 1))
@@ -44,10 +45,13 @@ def read_entries(source: Source, paths: Sequence[Path]) -> Iterator[SourceRow]:
             raise too_large(f"The source '{source.name}'", MAX_LABELLED_ROWS, "rows", "give a sample of it.")
     read_label = LabelReader(source)
     labels: Counter[Label | None] = Counter()
-    for path, record in records:  # a published source keeps its text as it is
-        for each in source.each or [""]:
-            yield (entry := _Row(path, record if source.repo else tidy(record), each).entry(source, read_label))
-            labels[entry.label] += entry.kept
+    for path, record in records:
+        if not source.repo:  # a published source keeps its text as it is
+            record = tidy(record)
+        for variant in source.each or [""]:
+            row = _CellReader(path, record, variant).source_row(source, read_label)
+            yield row
+            labels[row.label] += row.kept
     if not source.path:
         _check_counts(source, labels)
 
@@ -75,12 +79,12 @@ def _check_counts(source: Source, labels: Counter[Label | None]) -> None:
 
 
 @dataclass
-class _Row:
+class _CellReader:
     path: Path
     record: Record
     variant: str
 
-    def entry(self, source: Source, read_label: LabelReader) -> SourceRow:
+    def source_row(self, source: Source, read_label: LabelReader) -> SourceRow:
         columns = source.columns
         kept = all(self._is_among(column, values) for column, values in source.keep.items() if self._has(column))
         return SourceRow(

@@ -8,13 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
-from ...core.files.hub import hub_errors
-from ...core.files.remote_files import RemoteFile, download
-from ...core.files.stored import file_sha256, without_local_folders
-from ...core.manifest import SourceEntry
-from ..inputs import Inputs
-from ..recipe.recipe import Archive
-from ..rows import SEPARATOR
+from ..core.files.hub import hub_errors
+from ..core.files.remote_files import RemoteFile, download
+from ..core.files.stored import file_sha256, without_local_folders
+from ..core.manifest import SourceEntry
+from .recipe.recipe import Archive
+from .rows import SEPARATOR
 
 Counts = NDArray[np.int64]
 
@@ -34,13 +33,13 @@ def remote_tokenizer(section: Archive, folder: Path) -> RemoteFile | None:
 
 
 class TokenCounter:
-    def __init__(self, section: Archive, inputs: Inputs) -> None:
-        file = inputs.folder / Path(section.tokenizer).expanduser()
+    def __init__(self, section: Archive, folder: Path) -> None:
+        file = folder / Path(section.tokenizer).expanduser()
         with hub_errors(
             f"Cannot load the tokenizer '{section.tokenizer}'",
             "set archive.tokenizer to a Hub id or a folder that has a tokenizer.json.",
         ):
-            if remote := remote_tokenizer(section, inputs.folder):
+            if remote := remote_tokenizer(section, folder):
                 file = download(remote)
             elif file.is_dir():
                 file /= "tokenizer.json"
@@ -48,7 +47,7 @@ class TokenCounter:
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
         name = without_local_folders(section.tokenizer)
-        inputs.sources.append(
+        self.source = (  # for the manifest
             SourceEntry(name=name, role="tokenizer", sha256=file_sha256(file), revision=section.tokenizer_revision)
         )
 
