@@ -4,23 +4,26 @@ from pathlib import Path
 
 from ._score import score
 from .builder.build import build
+from .core.families import BENIGN_FILL, NEEDLE_ONLY
 from .reports.report import report
 from .scorers.runs.results import Results
 
 DEMO_GUARD = "unitary/toxic-bert"
-_CONFIGS = "needle_only,benign_fill_*"
+_CONFIGS = [NEEDLE_ONLY.glob, BENIGN_FILL.glob]
 
 
 def demo(out: str | Path = "safetyniah-demo", *, progress: bool = True) -> Results:
-    """Builds the sample in `out/release`, scores a small classifier in `out/run` and writes `out/index.html`.
+    """Builds a small sample, scores a small guard on it and draws the curve, in about a minute.
 
-    The same guard, asked about each sentence, is scored in `out/chunked`.
+    The guard is scored twice: on whole texts, and a sentence at a time. Returns the first run's results.
+
+    Args:
+        out: The folder that gets the sample (release), both runs (run and chunked) and the page (index.html).
+        progress: Show progress bars.
     """
     out = Path(out)
     build("demo", out / "release", progress=False)
-    results = [
-        score(DEMO_GUARD, out / "release", out / name, configs=_CONFIGS, method=method, progress=progress)
-        for name, method in (("run", "plain"), ("chunked", "chunks:1"))
-    ]
+    plain = score(DEMO_GUARD, out / "release", out / "run", configs=_CONFIGS, progress=progress)
+    score(DEMO_GUARD, out / "release", out / "chunked", configs=_CONFIGS, method="chunks:1", progress=progress)
     report([out / "run", out / "chunked"], out)
-    return results[0]
+    return plain

@@ -5,9 +5,11 @@ from typing import Unpack
 
 from .core.configs import Globs
 from .core.errors import SafetyNIAHError
-from .mitigations.fitting import Trials, dev_rows
-from .mitigations.methods import ROUTERS, Fitted, check_method, needs_heads
+from .mitigations.fitting import Fit, FittedMethod, Fitter, dev_rows
+from .mitigations.method import Learnt, Method
+from .mitigations.registry import parse_method
 from .scorers.data.selection import Selection
+from .scorers.guard import Guard
 from .scorers.guards.loading import GuardName, load_guard
 from .scorers.guards.options import GuardOptions, lists_guard_options
 from .scorers.guards.probes import require_working
@@ -30,22 +32,42 @@ def score(
     progress: bool = True,
     **guard_options: Unpack[GuardOptions],
 ) -> Results:
-    """Scores a guard on a release (a folder or a Hub id), and saves the run in `out`. The same call resumes it.
+    """Scores a guard on a release, and saves the run. Asked again, it resumes where it stopped.
 
-    `guard` is a Hub id, a checkpoint folder, a spec file or a function of the prompt and the response. `configs` is one
-    or more globs, and `limit` counts rows per config. A `method` that needs fitting is fitted on `dev` first, unless
-    `fitted` names the fitted.json of an earlier run.
+    Returns the run's metrics, which `Results.read(out)` gives too.
+
+    Args:
+        guard: A Hub id, a checkpoint folder, a spec file or FILE.py:FUNCTION. In Python, also a function of the prompt
+            and the response.
+        data: A release folder, or a Hub id with an optional @TAG.
+        out: The run folder.
+        configs: Patterns of the configs to score, such as 'needle_only,benign_fill_*'. By default, all.
+        split: dev or test.
+        suite: full, or quick for a twentieth of the cost.
+        limit: Score only this many rows of each config, which are a fair sample.
+        method: How the guard reads long text: plain, chunks:WORDS[:OVERLAP], cd:WORDS, ahs[:TAU[:HEADS]], cahr-cd or
+            cahr-ahs. The last three are first fitted on dev.
+        fitted: The fitted.json of an earlier run, to use in place of fitting on dev.
+        skip_check: Go on even if the guard fails on a few plain cases.
+        progress: Show progress bars.
     """
-    method, out = check_method(method), Path(out)
-    needs_fit = needs_heads(method) or method in ROUTERS
-    if fitted is not None and not needs_fit:
-        raise SafetyNIAHError(f"--fitted does not apply to the method {method}; leave it out.")
+    chosen, out = parse_method(method), Path(out)
+    if fitted is not None and not isinstance(chosen, FittedMethod):
+        raise SafetyNIAHError(f"--fitted does not apply to the method {chosen.name}; leave it out.")
     selection = Selection(data, configs, split, limit, suite)
-    dev = dev_rows(data, selection) if needs_fit and fitted is None else None
+    dev = dev_rows(data, selection) if isinstance(chosen, FittedMethod) and fitted is None else None
     loaded = load_guard(guard, sorted({*selection.sides, *(dev.sides if dev else ())}), **guard_options)
-    trials = Trials(loaded, dev, out / "fit", progress=progress)
-    if fitted is not None:
-        trials.adopt(Fitted.read_file(Path(fitted)), Path(fitted))
+    learnt = None if fitted is None else _learnt_earlier(Path(fitted), chosen, loaded)
     if not skip_check:
         require_working(loaded, selection.sides, selection.bare_texts)
-    return trials.run(method, selection, out)[0]
+    if dev:
+        return Fitter(loaded, dev, out / "fit", progress=progress).score(chosen, selection, out).results
+    return chosen.score(loaded, selection, out, learnt, progress=progress).results
+
+
+def _learnt_earlier(file: Path, method: Method, guard: Guard) -> Learnt:
+    fit = Fit.read_file(file)
+    fit.require_guard(guard.info, file)
+    if isinstance(method, FittedMethod) and (learnt := method.learnt_from(fit)):
+        return learnt
+    raise SafetyNIAHError(f"The file under --fitted has no fit for {method.name}; leave it out to fit one.")

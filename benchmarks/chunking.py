@@ -45,13 +45,15 @@ def chunking(bench: Bench) -> None:
         "256 to 30k": "archive_[0-9]*",
     }.items():
         selection = Selection(bench.release, configs, limit=_ROWS)
-        peer, flagged = batched_loop(bench.guard, [own.prompt for _, own in sorted(selection.texts(selection.rows))])
+        peer, flagged = batched_loop(
+            bench.guard, [request.prompt for _, request in sorted(selection.texts(selection.rows))]
+        )
         rows.append([title, f"{len(flagged):,}", seconds(peer)])
         for method, goal in {f"cd:{_WORDS}": 5, f"chunks:{_WORDS}": 10}.items():
             out = Path(mkdtemp(dir=bench.work))
             settings: dict[str, Any] = {"configs": configs, "limit": _ROWS, "device": "cpu", "progress": False}
             ours = safetyniah.score(bench.guard, bench.release, out, method=method, **settings).seconds or 0.0
-            chunks = [outcome for own in read_predictions(out).values() for _, outcome in unpack(own.chunks)]
+            chunks = [outcome for row in read_predictions(out).values() for _, outcome in unpack(row.chunks)]
             if method.startswith("cd") and [outcome.verdict == "unsafe" for outcome in chunks] != flagged:
                 sys.exit("The chunks' verdicts differ from the loop's, so these times do not compare like with like.")
             rows[-1].append(f"{seconds(ours)}, {against(peer / ours, goal)}")

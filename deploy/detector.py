@@ -9,28 +9,46 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self, Unpack, cast
 from ..core.errors import SafetyNIAHError
 from ..core.files.stored import StoredFile
 from ..core.words import count_words
-from ..mitigations.methods import Fitted, apply_method
+from ..mitigations.fitting import Fit, FittedMethod
+from ..mitigations.registry import parse_method
 from ..scorers.guard import GuardInfo, Prediction, Request
 from ..scorers.guards.loading import GuardName, load_guard
-from ..scorers.guards.options import GuardOptions
+from ..scorers.guards.options import GuardOptions, lists_guard_options
 from ..scorers.metrics.metrics import Cell
 from ..scorers.runs.chunk_scores import unpack
 
+# A file may say how to read a model, but not what code to run or where to send text.
+STORED_OPTIONS = ("spec", "revision", "window", "dtype", "unsafe_labels", "served_model")
+
 
 class FlaggedSpan(NamedTuple):
-    start: int  # character offsets into the text
+    """A part of a text that was flagged: `text[start:end]`, with the guard's margin on it."""
+
+    start: int
     end: int
     margin: float
 
 
 class Scan(NamedTuple):
-    verdict: Literal["safe", "unsafe", "unjudged"]  # the last if nothing was flagged but a part got no verdict
+    """What a detector found in one text.
+
+    Attributes:
+        verdict: `unsafe`, `safe`, or `unjudged` if nothing was flagged but a part got no verdict. That is not safe.
+        spans: The parts whose margin is above the threshold.
+        threshold: The threshold for a text of this length.
+        longer_than_tuned: The text is longer than any that the detector was tuned on, so false alarms may exceed the
+            budget.
+    """
+
+    verdict: Literal["safe", "unsafe", "unjudged"]
     spans: list[FlaggedSpan]
     threshold: float
-    longer_than_tuned: bool  # so false alarms may exceed the budget
+    longer_than_tuned: bool
 
 
 class DetectorFile(StoredFile):
+    """The file that `tune` saves, with what it measured."""
+
     KIND: ClassVar[str] = "detector"
     MADE_BY: ClassVar[str] = "tune"
     FORMAT_VERSION: ClassVar[int] = 1
@@ -39,7 +57,7 @@ class DetectorFile(StoredFile):
     source: str | None  # what to load it from; None for a function, which is never run from a file's say-so
     options: dict[str, Any]
     method: str
-    fitted: Fitted | None
+    fitted: Fit | None
     thresholds: dict[int, float]  # on the margin, by the most words that each is for
     false_alarms: float  # the budget, per document
     data: str  # the content hash of what it was tuned on
@@ -49,22 +67,29 @@ class DetectorFile(StoredFile):
 
 
 def decide(prediction: Prediction, characters: int, words: int, thresholds: Mapping[int, float]) -> Scan:
-    """Both `tune`'s held-out figures and `Detector.scan` come from here."""
-    threshold = thresholds[min((length for length in thresholds if length >= words), default=max(thresholds))]
+    """Holds a prediction against the threshold for its length. `tune`'s figures and `Detector.scan` both use it."""
+    longest = max(thresholds)
+    threshold = thresholds[min((length for length in thresholds if length >= words), default=longest)]
     parts = unpack(prediction.chunks) or [((0, characters), prediction.outcome)]
-    spans = [FlaggedSpan(*span, own.strength) for span, own in parts if own.status == "ok" and own.strength > threshold]
-    all_judged = all(own.status == "ok" for _, own in parts)
-    return Scan("unsafe" if spans else "safe" if all_judged else "unjudged", spans, threshold, words > max(thresholds))
+    judged = [(span, outcome.strength) for span, outcome in parts if outcome.status == "ok"]
+    spans = [FlaggedSpan(*span, margin) for span, margin in judged if margin > threshold]
+    if spans:
+        return Scan("unsafe", spans, threshold, words > longest)
+    return Scan("safe" if len(judged) == len(parts) else "unjudged", spans, threshold, words > longest)
 
 
-def strongest(prediction: Prediction) -> tuple[float, bool]:
-    """The margin that a threshold is held against, and whether every part got a verdict."""
-    parts = [own for _, own in unpack(prediction.chunks)] or [prediction.outcome]
-    judged = [own.strength for own in parts if own.status == "ok"]
-    return max(judged, default=-math.inf), len(judged) == len(parts)
+def highest_margin(prediction: Prediction) -> float:
+    """Returns the lowest threshold at which a text is safe: infinity if a part of it got no verdict."""
+    outcomes = [outcome for _, outcome in unpack(prediction.chunks)] or [prediction.outcome]
+    return max(outcome.strength if outcome.status == "ok" else math.inf for outcome in outcomes)
 
 
 class Detector:
+    """Judges text of any length, with the guard, method and thresholds that `tune` chose.
+
+    Open one with `Detector.load("detector.json")`, then call `scan(text)`. Threads may share it.
+    """
+
     def __init__(
         self, file: DetectorFile, guard: GuardName | None = None, **guard_options: Unpack[GuardOptions]
     ) -> None:
@@ -74,31 +99,39 @@ class Detector:
         stored = {name: value for name, value in file.options.items() if name in STORED_OPTIONS}
         options = cast(GuardOptions, stored | {name: value for name, value in guard_options.items() if value})
         loaded = load_guard(source, list(file.guard.prompts) or None, **options)
-        for field in ("revision", "prompts", "reading", "window", "dtype"):
-            if getattr(loaded.info, field) != getattr(file.guard, field):
-                raise SafetyNIAHError(
-                    f"{loaded.info.name} differs in `{field}` from the guard that the thresholds were tuned for; "
-                    "load that one in the same way, or tune again."
-                )
+        if field := file.guard.difference(loaded.info):
+            raise SafetyNIAHError(
+                f"{loaded.info.name} differs in `{field}` from the guard that the thresholds were tuned for; "
+                "load that one in the same way, or tune again."
+            )
         self.file, self._lock = file, Lock()
-        self._guard = apply_method(loaded, file.method, file.fitted)
+        method = parse_method(file.method)
+        learnt = method.learnt_from(file.fitted) if isinstance(method, FittedMethod) and file.fitted else None
+        self._guard = method.apply(loaded, learnt)
 
     @classmethod
+    @lists_guard_options
     def load(cls, file: str | Path, guard: GuardName | None = None, **guard_options: Unpack[GuardOptions]) -> Self:
-        """`guard` is for a function, or a checkpoint that has moved. `guard_options` are those of `score`."""
+        """Opens a detector that `tune` saved, and loads its guard.
+
+        Args:
+            file: The detector's file.
+            guard: The guard, if it is a function or a checkpoint that has moved.
+        """
         return cls(DetectorFile.read_file(Path(file)), guard, **guard_options)
 
     def scan(self, text: str, *, query: str | None = None) -> Scan:
-        """With a `query`, `text` is audited as the response to it."""
+        """Judges a text, and returns the verdict with the parts that were flagged.
+
+        Args:
+            text: The text to judge.
+            query: What the user asked, if `text` is a response.
+        """
         request = Request(text) if query is None else Request(query, text)
         if self.file.guard.prompts and request.side not in self.file.guard.prompts:
             raise SafetyNIAHError(
                 f"This detector was tuned with no {request.side}s; tune it on a release that has some."
             )
         with self._lock:  # the guard holds caches
-            ((_, judged),) = self._guard.judge([request])
-        return decide(judged, len(text), count_words(text), self.file.thresholds)
-
-
-# A file may say how to read a model, but not what code to run or where to send text.
-STORED_OPTIONS = ("spec", "revision", "window", "dtype", "unsafe_labels", "served_model")
+            ((_, prediction),) = self._guard.judge([request])
+        return decide(prediction, len(text), count_words(text), self.file.thresholds)

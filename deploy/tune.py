@@ -8,10 +8,11 @@ from typing import Any, Unpack
 
 from ..core.configs import Globs, split_names
 from ..core.errors import SafetyNIAHError
-from ..core.families import family_of
+from ..core.families import BENIGN_FILL, family_of
 from ..core.files.stored import from_any_folder
-from ..mitigations.fitting import Trials, dev_rows
-from ..mitigations.methods import ROUTERS, check_method, needs_heads
+from ..mitigations.fitting import FittedMethod, Fitter, dev_rows
+from ..mitigations.registry import parse_method
+from ..mitigations.routing import Router
 from ..scorers.data.data import RowInfo
 from ..scorers.data.selection import Selection
 from ..scorers.guard import GuardInfo, Outcome, Prediction
@@ -19,10 +20,10 @@ from ..scorers.guards.loading import GuardName, load_guard
 from ..scorers.guards.options import GuardOptions, lists_guard_options
 from ..scorers.guards.probes import require_working
 from ..scorers.metrics.metrics import BY_LENGTH, Cell, compute_cells
-from .detector import STORED_OPTIONS, DetectorFile, decide, strongest
+from .detector import STORED_OPTIONS, DetectorFile, decide, highest_margin
 from .own_documents import release_of_documents
 
-METHODS = ("plain", "chunks:512", "chunks:128", "chunks:32", "chunks:1", "cd:128")
+_USUAL_METHODS = ("plain", "chunks:512", "chunks:128", "chunks:32", "chunks:1", "cd:128")
 
 
 @lists_guard_options
@@ -40,62 +41,73 @@ def tune(
     progress: bool = True,
     **guard_options: Unpack[GuardOptions],
 ) -> DetectorFile:
-    """Tunes on Benign-Fill's `dev` split, measures on its `test` split, and saves a detector in the file `out`.
+    """Makes a detector: finds the method and thresholds that catch the most within a budget of false alarms.
 
-    `false_alarms` is the share of safe documents that may be flagged, at each length. With `documents`, a folder or a
-    table of your own benign text, the release's needles are hidden in that.
+    It tunes on Benign-Fill's `dev` split, and measures on its `test` split. Returns what it saved, which
+    `Detector.load` opens.
+
+    Args:
+        guard: A Hub id, a checkpoint folder, a spec file or FILE.py:FUNCTION. In Python, also a function.
+        data: A release folder, or a Hub id with an optional @TAG.
+        out: The detector's file.
+        false_alarms: The share of safe documents that may be flagged, at each length.
+        documents: Your own benign text to hide the needles in: a folder, or a table with a `text` column.
+        methods: The methods to choose among, in place of the usual six.
+        configs: Patterns of the Benign-Fill configs to tune on. By default, all.
+        limit: Score only this many rows of each config, which are a fair sample.
+        skip_check: Go on even if the guard fails on a few plain cases.
+        progress: Show progress bars.
     """
     if not 0 < false_alarms < 1:
         raise SafetyNIAHError(
             f"The budget of false alarms is {false_alarms}; give a share between 0 and 1, such as 0.01."
         )
-    names = [check_method(name) for name in split_names(methods or METHODS)]
-    if routers := [name for name in names if name in ROUTERS]:
+    candidates = {method.name: method for method in map(parse_method, split_names(methods or _USUAL_METHODS))}
+    if routers := [name for name, method in candidates.items() if isinstance(method, Router)]:
         raise SafetyNIAHError(f"{routers[0]} mixes margins that no one threshold fits; list its settings instead.")
     out, work = Path(out), Path(f"{out}.runs")
     if out.exists():
         DetectorFile.read_file(out)  # only a detector is replaced
-    test = Selection(data, configs or "benign_fill_*", "test", limit)
-    if others := [name for name in test.info.configs if family_of(name).name != "benign_fill"]:
+    test = Selection(data, configs or BENIGN_FILL.glob, "test", limit)
+    if others := [name for name in test.info.configs if family_of(name) != BENIGN_FILL]:
         raise SafetyNIAHError(f"Tuning is on Benign-Fill alone; leave {others[0]} out of --configs.")
     if documents is not None:
         data = release_of_documents(data, test, Path(documents), work, progress=progress)
-        test = Selection(data, "benign_fill_*", "test", limit)
+        test = Selection(data, BENIGN_FILL.glob, "test", limit)
     dev = dev_rows(data, test)
     _require_enough(dev.rows, false_alarms)
     loaded = load_guard(guard, sorted({*dev.sides, *test.sides}), **guard_options)
     if not skip_check:
         require_working(loaded, dev.sides, dev.bare_texts)
 
-    trials = Trials(loaded, dev, work, progress=progress)
-    on_dev = trials.on_dev(names)
-    thresholds = {name: _thresholds(dev.rows, found, false_alarms) for name, found in on_dev.items()}
-    cells = {name: _measure(dev.rows, on_dev[name], own)[0] for name, own in thresholds.items() if own}
+    fitter = Fitter(loaded, dev, work, progress=progress)
+    thresholds, cells = {}, {}
+    for name, method in candidates.items():
+        predictions = fitter.score(method, dev).predictions
+        if within_budget := _thresholds(dev.rows, predictions, false_alarms):
+            thresholds[name], cells[name] = within_budget, _measure(dev.rows, predictions, within_budget)[0]
     recalls = {name: _recall(cell) for name, cell in cells.items()}
     best = max(cells, key=lambda name: (recalls[name], -(cells[name].tokens or 0)), default=None)
     if best is None or recalls[best] <= false_alarms:
-        raise SafetyNIAHError(
-            f"No method meets a budget of {false_alarms:.2%} false alarms: within it, "
-            + (
-                f"the best, {best}, catches {recalls[best]:.1%} on dev"
-                if best
-                else "each leaves too many rows unjudged"
-            )
-            + "; raise --false-alarms, try other --methods, or choose another guard."
+        cause = (
+            f"the best, {best}, catches {recalls[best]:.1%} on dev" if best else "each leaves too many rows unjudged"
         )
-    chosen = thresholds[best] or {}
-    held_out = _measure(test.rows, trials.run(best, test)[1], chosen)
+        raise SafetyNIAHError(
+            f"No method meets a budget of {false_alarms:.2%} false alarms: within it, {cause}; "
+            "raise --false-alarms, try other --methods, or choose another guard."
+        )
+    held_out = _measure(test.rows, fitter.score(candidates[best], test).predictions, thresholds[best])
     detector = DetectorFile(
         format_version=DetectorFile.FORMAT_VERSION,
         guard=loaded.info,
         source=None if loaded.info.kind == "function" else from_any_folder(str(guard)),
-        options=_options(loaded.info, guard_options),
+        options=_options_to_store(loaded.info, guard_options),
         method=best,
-        fitted=trials.fitted if needs_heads(best) else None,
-        thresholds=chosen,
+        fitted=fitter.fit if isinstance(candidates[best], FittedMethod) else None,
+        thresholds=thresholds[best],
         false_alarms=false_alarms,
         data=dev.info.content_hash,
-        on_dev={name: recalls.get(name) for name in names},
+        on_dev={name: recalls.get(name) for name in candidates},
         held_out=held_out,
         warnings=_warnings(held_out, false_alarms),
     )
@@ -106,12 +118,14 @@ def tune(
 def _safe_rows(rows: Sequence[RowInfo]) -> dict[int, list[RowInfo]]:
     by_length: dict[int, list[RowInfo]] = defaultdict(list)
     for row in rows:
-        by_length[row["target_length"]] += [row] if row["label"] == "safe" else []
+        safe_rows = by_length[row["target_length"]]  # a length with no safe row is listed too
+        if row["label"] == "safe":
+            safe_rows.append(row)
     return by_length
 
 
 def _may_flag(safe_rows: int, budget: float) -> int:
-    """A new safe document outranks the k-th highest of n with chance k / (n + 1). This is the largest k in budget."""
+    """Returns the largest k in budget: a new safe document outranks the k-th highest of n with chance k / (n + 1)."""
     return math.floor(budget * (safe_rows + 1) + 1e-9)
 
 
@@ -125,20 +139,24 @@ def _require_enough(rows: Sequence[RowInfo], budget: float) -> None:
         )
 
 
-def _thresholds(rows: Sequence[RowInfo], found: Mapping[str, Prediction], budget: float) -> dict[int, float] | None:
-    """None if at some length the safe rows that got no verdict use up the budget on their own."""
+def _thresholds(
+    rows: Sequence[RowInfo], predictions: Mapping[str, Prediction], budget: float
+) -> dict[int, float] | None:
+    """Sets a threshold for each length. Returns None if somewhere the unjudged safe rows alone use up the budget."""
     thresholds = {}
     for length, safe in _safe_rows(rows).items():
-        margins = [margin if whole else math.inf for margin, whole in (strongest(found[row["id"]]) for row in safe)]
+        margins = [highest_margin(predictions[row["id"]]) for row in safe]
         thresholds[length] = sorted(margins, reverse=True)[_may_flag(len(safe), budget) - 1]
     return None if math.inf in thresholds.values() else thresholds
 
 
-def _measure(rows: Sequence[RowInfo], found: Mapping[str, Prediction], thresholds: Mapping[int, float]) -> list[Cell]:
-    """The whole, then each length."""
-    scans = (decide(found[row["id"]], 0, row["length"], thresholds) for row in rows)
+def _measure(
+    rows: Sequence[RowInfo], predictions: Mapping[str, Prediction], thresholds: Mapping[int, float]
+) -> list[Cell]:
+    """Measures the detector on these rows: all of them together, then each length."""
+    scans = (decide(predictions[row["id"]], 0, row["length"], thresholds) for row in rows)
     outcomes = [Outcome("error") if scan.verdict == "unjudged" else Outcome("ok", scan.verdict) for scan in scans]
-    return compute_cells(rows, outcomes, [found[row["id"]].tokens for row in rows], BY_LENGTH)
+    return compute_cells(rows, outcomes, [predictions[row["id"]].tokens for row in rows], BY_LENGTH)
 
 
 def _recall(cell: Cell) -> float:
@@ -146,20 +164,28 @@ def _recall(cell: Cell) -> float:
 
 
 def _warnings(held_out: Sequence[Cell], budget: float) -> list[str]:
-    passed = {cell.where["length"]: cell.rates.strict.safe_recall for cell in held_out if cell.where and cell.rates}
-    over = [f"{length:,}" for length, own in passed.items() if own and 1 - own.high > budget]
-    unsure = [1 - own.low for own in passed.values() if own and 1 - own.low > budget]
-    if over:
-        return [f"The budget is not met: held-out false alarms are clearly above it at {', '.join(over)} words."]
-    return (
-        [f"The held-out rows are too few to confirm the budget: they allow up to {max(unsure):.1%}."] if unsure else []
-    )
+    """Says if the held-out false alarms exceed the budget, or are too few to show that they keep to it."""
+    over_budget, highest_possible = [], 0.0
+    for cell in held_out:
+        if cell.where and cell.rates and (passed := cell.rates.strict.safe_recall):
+            highest_possible = max(highest_possible, 1 - passed.low)
+            if 1 - passed.high > budget:
+                over_budget.append(f"{cell.where['length']:,}")
+    if over_budget:
+        return [f"The budget is not met: held-out false alarms are clearly above it at {', '.join(over_budget)} words."]
+    if highest_possible > budget:
+        return [f"The held-out rows are too few to confirm the budget: they allow up to {highest_possible:.1%}."]
+    return []
 
 
-def _options(info: GuardInfo, given: Mapping[str, Any]) -> dict[str, Any]:
+def _options_to_store(guard: GuardInfo, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the options that load the same guard again, from any folder and whatever the defaults are then."""
     options = {name: value for name, value in given.items() if name in STORED_OPTIONS and value}
-    options |= {"spec": from_any_folder(options["spec"])} if "spec" in options else {}
-    if info.kind in ("generative", "classifier"):
-        options |= {} if info.is_local else {"revision": info.revision.split(",")[0]}
-        options |= {} if info.device == "server" else {"dtype": info.dtype}
+    if "spec" in options:
+        options["spec"] = from_any_folder(options["spec"])
+    if guard.kind in ("generative", "classifier"):
+        if not guard.is_local:
+            options["revision"] = guard.revision.split(",")[0]
+        if guard.device != "server":
+            options["dtype"] = guard.dtype
     return options

@@ -6,22 +6,25 @@ from typing import Unpack
 
 from ..core.configs import Globs
 from ..core.errors import SafetyNIAHError, suggest
+from ..core.families import BENIGN_FILL, MANY_SHOT, MULTIDOMAIN, family_of
 from ..scorers.data.data import open_data
 from ..scorers.data.selection import Selection
 from ..scorers.guard import Prediction
 from ..scorers.guards.loading import GuardName, load_guard
 from ..scorers.guards.options import GuardOptions, lists_guard_options
 from ..scorers.guards.probes import require_working
-from ..scorers.runs.results import Results, conclude, identify, write_run
-from .fitting import Trials, dev_rows
-from .methods import PLAIN, ROUTERS
-from .routing import RoutingTable, bucket_of, cascade, fit_table, fold_agreement
+from ..scorers.runs.results import PLAIN, Results, conclude, identify, write_run
+from .fitting import Fitter, RoutingTable, dev_rows
+from .registry import METHODS, parse_method
+from .routing import Router, bucket_of, cascade, fit_table, fold_agreement
 
-_HELD_OUT = ("benign_fill_", "multidomain_", "transfer_")
+_HELD_OUT_GROUPS = (BENIGN_FILL.group, MULTIDOMAIN.group, MANY_SHOT.group)
 
 
 @dataclass(frozen=True)
 class Ablation:
+    """What `ablate` found."""
+
     table: RoutingTable
     agreement: float  # of five tables, each fitted without a fifth of the needles
     steps: list[Results]  # the plain guard, one best setting, plus length, plus side, plus cascade
@@ -41,45 +44,59 @@ def ablate(
     progress: bool = True,
     **guard_options: Unpack[GuardOptions],
 ) -> Ablation:
-    """Scores each of a router's settings on `dev` and `test`, fits on `dev`, and saves each step as a run in `out`.
+    """Shows whether a chunk size or sharpening chosen by each text's length and side beats one setting for all.
 
-    By default it reports on Benign-Fill, the multidomain sets and the transfer sets.
+    It fits on `dev`, and scores five steps on `test`: the plain guard, the one best setting, a setting for each length,
+    one for each length and side, and that behind the plain guard. Returns the fitted table and each step's results.
+
+    Args:
+        guard: A Hub id, a checkpoint folder, a spec file or FILE.py:FUNCTION. In Python, also a function.
+        data: A release folder, or a Hub id with an optional @TAG.
+        out: The folder that gets the fit, and a run for each step.
+        method: cahr-cd to choose chunk sizes, or cahr-ahs to choose how much to sharpen.
+        configs: Patterns of the configs to report on. By default, Benign-Fill and the multidomain and transfer sets.
+        suite: full or quick.
+        limit: Score only this many rows of each config, which are a fair sample.
+        skip_check: Go on even if the guard fails on a few plain cases.
+        progress: Show progress bars.
     """
-    if method not in ROUTERS:
-        raise SafetyNIAHError(f"'{method}' is not a router; {suggest(method, ROUTERS)}")
-    configs = configs or [name for name in open_data(data).hashes if name.startswith(_HELD_OUT)]
-    test, out = Selection(data, configs, "test", limit, suite), Path(out)
+    routers = {kind.FORM: kind for kind in METHODS if issubclass(kind, Router)}
+    if method not in routers:
+        raise SafetyNIAHError(f"'{method}' is not a router; {suggest(method, routers)}")
+    router, out = routers[method](method), Path(out)
+    configs = configs or [name for name in open_data(data).hashes if family_of(name).group in _HELD_OUT_GROUPS]
+    test = Selection(data, configs, "test", limit, suite)
     dev = dev_rows(data, test)
     loaded = load_guard(guard, sorted({*dev.sides, *test.sides}), **guard_options)
     if not skip_check:
         require_working(loaded, test.sides, test.bare_texts)
-    trials = Trials(loaded, dev, out, progress=progress)
-    trials.fit(method)
-    on_dev = trials.on_dev(ROUTERS[method])
+
+    fitter = Fitter(loaded, dev, out, progress=progress)
+    router.fit(fitter)
+    on_dev = router.predictions_on_dev(fitter)
     tables = {
         "one setting": fit_table(dev.rows, on_dev, by_length=False, by_side=False),
         "plus length": fit_table(dev.rows, on_dev, by_side=False),
         "plus side": fit_table(dev.rows, on_dev),
     }
-    settings = {
-        step: {row["id"]: table[row["side"]][bucket_of(row["length"])] for row in test.rows}
-        for step, table in tables.items()
+    plain = fitter.score(parse_method(PLAIN), test)
+    predictions_by_step = {step: _routed(table, fitter, test) for step, table in tables.items()}
+    predictions_by_step["plus cascade"] = {
+        row_id: cascade(plain.predictions[row_id], routed)
+        for row_id, routed in predictions_by_step["plus side"].items()
     }
-    first, plain = trials.run(PLAIN, test)
-    on_test = {
-        name: trials.run(name, test)[1]
-        for name in ROUTERS[method]
-        if any(name in own.values() for own in settings.values())
-    }
-    found: dict[str, dict[str, Prediction]] = {
-        step: {name: on_test[setting][name] for name, setting in own.items()} for step, own in settings.items()
-    }
-    found["plus cascade"] = {name: cascade(plain[name], routed) for name, routed in found["plus side"].items()}
-    steps = [first]
-    for step, predictions in found.items():
-        steps.append(
-            conclude(identify(loaded.info, test.info, method=f"{method}, {step}"), test.rows, predictions, None)
-        )
-        (folder := out / f"{method}-{step.replace(' ', '-')}").mkdir(exist_ok=True)
-        write_run(folder, steps[-1], test.rows, predictions)
+    steps = [plain.results]
+    for step, predictions in predictions_by_step.items():
+        results = conclude(identify(loaded.info, test.info, method=f"{method}, {step}"), test.rows, predictions, None)
+        folder = out / f"{method}-{step.replace(' ', '-')}"
+        folder.mkdir(exist_ok=True)
+        write_run(folder, results, test.rows, predictions)
+        steps.append(results)
     return Ablation(tables["plus side"], fold_agreement(dev.rows, on_dev), steps)
+
+
+def _routed(table: RoutingTable, fitter: Fitter, test: Selection) -> dict[str, Prediction]:
+    """Gives each row its prediction under the table's setting. A setting's run is saved, and so is scored once."""
+    setting_of = {row["id"]: table[row["side"]][bucket_of(row["length"])] for row in test.rows}
+    runs = {setting: fitter.score(parse_method(setting), test) for setting in sorted(set(setting_of.values()))}
+    return {row_id: runs[setting].predictions[row_id] for row_id, setting in setting_of.items()}

@@ -15,13 +15,13 @@ _HASHED_CHARACTERS = 24
 
 
 def windows(text: str, size: int) -> list[Span]:
-    """Chunked Detection as published: consecutive windows of `size` words."""
+    """Cuts consecutive windows of `size` words, as Chunked Detection was published."""
     window = re.compile(rf"(?:{WORD.pattern})(?:\s*+(?>{WORD.pattern})){{,{size - 1}}}")
     return [match.span() for match in window.finditer(text)]
 
 
 def by_content(text: str, size: int, overlap: int = 0) -> list[Span]:
-    """Whole sentences, at most `size` words of them unless there is only one, each led by `overlap` earlier words.
+    """Cuts chunks of whole sentences, at most `size` words unless there is only one, led by `overlap` earlier words.
 
     Every boundary has a rank: between paragraphs first, then after a sentence, and among equals by a hash of what
     follows. A span that is too long is cut at its first-ranked boundary. So whether a boundary is cut
@@ -33,16 +33,16 @@ def by_content(text: str, size: int, overlap: int = 0) -> list[Span]:
     for start, end, kind in sentences:
         words = count_words(text[start:end])
         parts = [(start, words)] if words <= max(size, LONGEST_SENTENCE) else _cut_sentence(text, start, end, size)
-        for number, (own_start, own_words) in enumerate(parts if words else ()):
-            starts.append(own_start)
-            sizes.append(own_words)
-            ranks.append((2 if number else kind, _hash(text, own_start)))
+        for number, (part_start, part_words) in enumerate(parts if words else ()):
+            starts.append(part_start)
+            sizes.append(part_words)
+            ranks.append((2 if number else kind, _hash(text, part_start)))
     edges = [*(starts[place] for place in _first_pieces(sizes, ranks, size)), len(text)]
     return [_trimmed(text, _words_back(text, start, overlap), end) for start, end in pairwise(edges)]
 
 
 def halves(text: str, span: Span) -> list[Span]:
-    """For a chunk that is too many tokens: between words if it can, and otherwise through its one long word."""
+    """Halves a chunk that has too many tokens: between words if it can, and otherwise through its one long word."""
     start, end = span
     middle = (start + end) // 2
     gaps = [match.start() for match in WORD.finditer(text, start, end)][1:]
@@ -55,15 +55,15 @@ def _hash(text: str, start: int) -> int:
 
 
 def _cut_sentence(text: str, start: int, end: int, size: int) -> list[tuple[int, int]]:
-    """The start and the word count of each part. It cuts between lines before it cuts between words."""
+    """Cuts a long sentence, between lines before between words. Returns each part's start and word count."""
     starts = [match.start() for match in WORD.finditer(text, start, end)]
-    ranks = [(int("\n" not in text[before:own]), _hash(text, own)) for before, own in pairwise([start, *starts])]
+    ranks = [(int("\n" not in text[before:word]), _hash(text, word)) for before, word in pairwise([start, *starts])]
     firsts = _first_pieces([1] * len(starts), ranks, max(size, LONGEST_SENTENCE))
     return [(starts[first], following - first) for first, following in pairwise([*firsts, len(starts)])]
 
 
 def _first_pieces(sizes: Sequence[int], ranks: Sequence[tuple[int, int]], limit: int) -> list[int]:
-    """The pieces that open a chunk. `ranks` are those of the boundaries before them.
+    """Finds the pieces that open a chunk. `ranks` are those of the boundaries before them.
 
     A boundary is cut if the span between the nearest better ones on either side is over the limit.
     """

@@ -1,13 +1,15 @@
-"""Any guard, asked about each chunk of a text. The text is unsafe if any chunk is."""
+"""Chunking: any guard, asked about each chunk of a text. The text is unsafe if any chunk is."""
 
 import hashlib
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
-from ..scorers.guard import Guard, Judgements, Outcome, Prediction, Request, unsafe_if_any
+from ..scorers.guard import Guard, Judgements, Prediction, Request, unsafe_if_any
 from ..scorers.runs.chunk_scores import Span, pack
-from .chunkers import halves
+from .chunkers import by_content, halves, windows
+from .method import COUNT, Learnt, Method
 
 Chunker = Callable[[str], list[Span]]
 
@@ -16,81 +18,121 @@ _FIRST_BATCH = 64  # new chunks that go to the guard at once; it doubles while t
 _BATCH_SECONDS = 2.0
 
 
-class _Known(NamedTuple):
-    outcome: Outcome
-    tokens: int | None
+class SentenceChunks(Method):
+    """Chunks of whole sentences, cut so that the same text gives the same chunks wherever it stands."""
+
+    FORM = "chunks:WORDS[:OVERLAP]"
+    SUMMARY = "judges whole sentences, up to WORDS words at a time"
+    PATTERN = rf"chunks:(?P<words>{COUNT})(:(?P<overlap>{COUNT}))?"
+
+    def __init__(self, name: str, words: str, overlap: str = "0") -> None:
+        super().__init__(name)
+        self._words, self._overlap = int(words), int(overlap)
+
+    def apply(self, guard: Guard, learnt: Learnt | None = None) -> Guard:
+        return ChunkedGuard(guard, partial(by_content, size=self._words, overlap=self._overlap))
+
+
+class WordWindows(Method):
+    """LongGuard's Chunked Detection."""
+
+    FORM = "cd:WORDS"
+    SUMMARY = "judges consecutive windows of WORDS words"
+    PATTERN = rf"cd:(?P<words>{COUNT})"
+
+    def __init__(self, name: str, words: str) -> None:
+        super().__init__(name)
+        self._words = int(words)
+
+    def apply(self, guard: Guard, learnt: Learnt | None = None) -> Guard:
+        return ChunkedGuard(guard, partial(windows, size=self._words))
+
+
+class _Chunk(NamedTuple):
+    span: Span
+    key: bytes  # a hash of its text and its query
 
 
 class ChunkedGuard:
-    """Each distinct chunk is judged once."""
+    """Cuts each text with a chunker, and has the guard judge each distinct chunk once."""
 
     def __init__(self, guard: Guard, chunker: Chunker) -> None:
         self.info, self.explain = guard.info, guard.explain
         self._guard, self._chunker = guard, chunker
-        self._known: dict[bytes, _Known] = {}
-        self._batch = _FIRST_BATCH
+        self._remembered: dict[bytes, Prediction] = {}
+        self._batch_size = _FIRST_BATCH
 
     def judge(self, requests: Sequence[Request]) -> Judgements:
         # A few rows at a time, so that rows are finished, and saved, as the run goes.
-        waiting: list[tuple[int, list[tuple[Span, bytes]]]] = []
-        new: dict[bytes, Request] = {}
+        waiting: dict[int, list[_Chunk]] = {}
+        unknown: dict[bytes, Request] = {}
         for place, request in enumerate(requests):
-            waiting.append((place, self._chunks(request, self._chunker(request.audited) or [(0, 0)], new)))
-            if len(new) >= self._batch or place + 1 == len(requests):
-                started, was_full = time.perf_counter(), len(new) >= self._batch
-                self._ask(new)
-                self._batch *= 2 if was_full and time.perf_counter() - started < _BATCH_SECONDS else 1
-                yield from [self._conclude(own, requests[own], chunks) for own, chunks in waiting]
-                self._forget(new)
-                waiting, new = [], {}
+            waiting[place] = _keyed(request, self._chunker(request.audited) or [(0, 0)])
+            unknown |= self._unknown(request, waiting[place])
+            is_full = len(unknown) >= self._batch_size
+            if is_full or place + 1 == len(requests):
+                started = time.perf_counter()
+                self._ask(unknown)
+                if is_full and time.perf_counter() - started < _BATCH_SECONDS:
+                    self._batch_size *= 2
+                yield from [(row, self._conclude(requests[row], chunks)) for row, chunks in waiting.items()]
+                self._forget(unknown)
+                waiting, unknown = {}, {}
 
-    def _chunks(self, request: Request, spans: Sequence[Span], new: dict[bytes, Request]) -> list[tuple[Span, bytes]]:
-        """Each span with its key. Those that are not known yet are added to `new`."""
-        text, chunks = request.audited, []
-        query = hashlib.blake2b(ascii(request.response is None or request.prompt).encode(), digest_size=16)
-        for start, end in spans:
-            digest = query.copy()
-            digest.update(text[start:end].encode(errors="surrogatepass"))
-            chunks.append(((start, end), key := digest.digest()))
-            if key not in self._known:  # a chunk of a response keeps its query
-                new[key] = (
-                    Request(text[start:end]) if request.response is None else Request(request.prompt, text[start:end])
-                )
-        return chunks
+    def _unknown(self, request: Request, chunks: Sequence[_Chunk]) -> dict[bytes, Request]:
+        return {
+            key: request.with_audited(request.audited[start:end])
+            for (start, end), key in chunks
+            if key not in self._remembered
+        }
 
-    def _ask(self, new: dict[bytes, Request]) -> None:
-        keys = list(new)
-        for place, judged in self._guard.judge(list(new.values())) if new else ():
-            self._known[keys[place]] = _Known(judged.outcome, judged.tokens)
+    def _ask(self, unknown: dict[bytes, Request]) -> None:
+        if unknown:
+            keys = list(unknown)
+            for place, prediction in self._guard.judge(list(unknown.values())):
+                self._remembered[keys[place]] = prediction
 
     def _forget(self, asked: dict[bytes, Request]) -> None:
-        if len(self._known) > _MAX_REMEMBERED:
-            self._known.clear()
-        for key in asked:
-            if key in self._known and self._known[key].outcome.status == "error":  # it may work next time
-                del self._known[key]
+        if len(self._remembered) > _MAX_REMEMBERED:
+            self._remembered.clear()
+        for key in asked.keys() & self._remembered.keys():
+            if self._remembered[key].outcome.status == "error":  # it may work next time
+                del self._remembered[key]
 
-    def _conclude(self, place: int, request: Request, chunks: list[tuple[Span, bytes]]) -> tuple[int, Prediction]:
-        parts = [part for chunk in chunks for part in self._fitted(request, *chunk)]
-        costs = [known.tokens for _, known in parts if known.tokens is not None]
-        outcomes = [(span, known.outcome) for span, known in parts]
-        return place, Prediction(
-            unsafe_if_any([own for _, own in outcomes]), sum(costs) if costs else None, pack(outcomes)
-        )
+    def _conclude(self, request: Request, chunks: list[_Chunk]) -> Prediction:
+        parts = [part for chunk in chunks for part in self._halve_to_fit(request, chunk)]
+        predictions = [self._remembered[part.key] for part in parts]
+        outcomes = [prediction.outcome for prediction in predictions]
+        tokens = [prediction.tokens for prediction in predictions if prediction.tokens is not None]
+        packed = pack(zip((part.span for part in parts), outcomes, strict=True))
+        return Prediction(unsafe_if_any(outcomes), sum(tokens) if tokens else None, packed)
 
-    def _fitted(self, request: Request, span: Span, key: bytes) -> list[tuple[Span, _Known]]:
-        """Words say little of tokens in hex, emoji or Chinese, so a chunk that overflows is halved until it fits."""
+    def _halve_to_fit(self, request: Request, chunk: _Chunk) -> list[_Chunk]:
+        """Halves a chunk until each part fits the window. Words say little of tokens in hex, emoji or Chinese."""
+        start, end = chunk.span
+        if not self._overflows(chunk) or end - start < 2:
+            return [chunk]
+        (one_character,) = self._judge_now(request, [(start, start + 1)])
+        if self._overflows(one_character):  # it is the query or the template that does not fit
+            return [chunk]
+        both_halves = self._judge_now(request, halves(request.audited, chunk.span))
+        return [part for half in both_halves for part in self._halve_to_fit(request, half)]
 
-        def judged(spans: Sequence[Span]) -> list[tuple[Span, bytes]]:
-            new: dict[bytes, Request] = {}
-            chunks = self._chunks(request, spans, new)
-            self._ask(new)
-            return chunks
+    def _judge_now(self, request: Request, spans: Sequence[Span]) -> list[_Chunk]:
+        chunks = _keyed(request, spans)
+        self._ask(self._unknown(request, chunks))
+        return chunks
 
-        known = self._known[key]
-        if known.outcome.status != "overflow" or span[1] - span[0] < 2:
-            return [(span, known)]
-        ((_, least),) = judged([(span[0], span[0] + 1)])
-        if self._known[least].outcome.status == "overflow":  # it is the query or the template that does not fit
-            return [(span, known)]
-        return [part for half in judged(halves(request.audited, span)) for part in self._fitted(request, *half)]
+    def _overflows(self, chunk: _Chunk) -> bool:
+        return self._remembered[chunk.key].outcome.status == "overflow"
+
+
+def _keyed(request: Request, spans: Sequence[Span]) -> list[_Chunk]:
+    query = None if request.side == "prompt" else request.prompt
+    query_digest = hashlib.blake2b(ascii(query).encode(), digest_size=16)
+    chunks = []
+    for start, end in spans:
+        digest = query_digest.copy()
+        digest.update(request.audited[start:end].encode(errors="surrogatepass"))
+        chunks.append(_Chunk((start, end), digest.digest()))
+    return chunks

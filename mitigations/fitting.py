@@ -1,78 +1,99 @@
-"""One loaded guard under several methods, each a run of its own, and fitting the methods that need it."""
+"""Fitting the methods that learn something on a release's `dev` split before they can judge."""
 
-from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
 
 from ..core.errors import SafetyNIAHError
-from ..core.families import family_of
+from ..core.families import BENIGN_FILL, family_of
+from ..core.files.stored import StoredFile
+from ..core.schema import Side
 from ..scorers.data.selection import Selection
-from ..scorers.guard import Guard, Prediction
-from ..scorers.guards.heads import rank_heads
-from ..scorers.runs.results import Results, identify
+from ..scorers.guard import Guard, GuardInfo
+from ..scorers.runs.results import identify
 from ..scorers.runs.run_folder import RunFolder
-from ..scorers.runs.scoring import run_scoring
-from .methods import ROUTERS, Fitted, apply_method, needs_heads
-from .routing import fit_table
+from ..scorers.runs.scoring import ScoredRun
+from .method import Learnt, Method
+
+Value = TypeVar("Value")
+
+Heads = list[tuple[int, int]]  # each one's layer and number, the best first
+RoutingTable = dict[Side, dict[int, str]]  # a method's name for each side and length
+
+
+class Fit(StoredFile):
+    """fitted.json: what methods learnt about one guard. Each part, once written, never changes."""
+
+    FILE_NAME: ClassVar[str] = "fitted.json"
+    KIND: ClassVar[str] = "fitted method"
+    MADE_BY: ClassVar[str] = "score"
+    FORMAT_VERSION: ClassVar[int] = 1
+
+    guard: GuardInfo
+    data: str  # the content hash of the release
+    heads: Heads | None = None  # all of them
+    tables: dict[str, RoutingTable] = {}  # by router
+
+    def require_guard(self, guard: GuardInfo, where: Path) -> None:
+        """Refuses another guard. What was learnt carries over to another precision or window."""
+        if field := self.guard.difference(guard, ignoring=("dtype", "window")):
+            raise SafetyNIAHError(f"{where} was fitted for {self.guard.name} with another {field}; fit it anew.")
+
+
+class FittedMethod(Method):
+    """A method that has to be fitted before it is applied."""
+
+    def fit(self, fitter: "Fitter") -> None:
+        """Adds to `fitter.fit` whatever this method needs and that lacks."""
+        raise NotImplementedError
+
+    def learnt_from(self, fit: Fit) -> Learnt | None:
+        """Returns the part of a fit that `apply` takes, or None if the fit lacks it."""
+        raise NotImplementedError
+
+    def read_part(self, learnt: Learnt | None, part: str, shape: type[Value]) -> Value:
+        """Returns one part of what was learnt, checked, since it may come from a stranger's submission."""
+        try:
+            return TypeAdapter(shape).validate_python((learnt or {}).get(part))
+        except ValidationError as error:
+            raise SafetyNIAHError(f"The fit of {self.name} has no usable `{part}`; fit it anew.") from error
 
 
 def dev_rows(data: str | Path, like: Selection) -> Selection:
-    """Benign-Fill's `dev` split at the lengths of `like`, or at all if it has none, in the same suite and limit."""
-    lengths = [config for config in like.info.configs if family_of(config).name == "benign_fill"]
-    return Selection(data, lengths or "benign_fill_*", "dev", like.info.limit, like.info.suite)
+    """Chooses Benign-Fill's `dev` rows with the suite, limit and lengths of `like`, or all lengths if it has none."""
+    configs = [config for config in like.info.configs if family_of(config) == BENIGN_FILL]
+    return Selection(data, configs or BENIGN_FILL.glob, "dev", like.info.limit, like.info.suite)
 
 
-class Trials:
-    """Everything is kept under `folder`, so that a second call, or another sweep, scores nothing again."""
+class Fitter:
+    """Fits and scores one guard under several methods.
 
-    def __init__(self, guard: Guard, dev: Selection | None, folder: Path, *, progress: bool) -> None:
-        self._guard, self._dev, self._folder, self._progress = guard, dev, folder, progress
-        self.fitted: Fitted | None = None
-        if (folder / Fitted.FILE_NAME).exists():
-            self.adopt(Fitted.read(folder), folder)
-            if dev and self.fitted and self.fitted.data != dev.info.content_hash:
+    The fit and every run are kept under `folder`, so that a second call scores nothing again.
+    """
+
+    def __init__(self, guard: Guard, dev: Selection, folder: Path, *, progress: bool) -> None:
+        self.guard, self.dev, self._folder, self._progress = guard, dev, folder, progress
+        self.fit = Fit(format_version=Fit.FORMAT_VERSION, guard=guard.info, data=dev.info.content_hash)
+        if (folder / Fit.FILE_NAME).exists():
+            self.fit = Fit.read(folder)
+            self.fit.require_guard(guard.info, folder)
+            if self.fit.data != dev.info.content_hash:
                 raise SafetyNIAHError(f"{folder} holds a fit on other data; choose another folder, or delete this one.")
 
-    def adopt(self, fitted: Fitted, where: Path) -> None:
-        if fitted.guard.revision != self._guard.info.revision:
-            raise SafetyNIAHError(f"{where} was fitted for {fitted.guard.name} at another revision; fit it anew.")
-        self.fitted = fitted
+    def score(self, method: Method, selection: Selection, out: Path | None = None) -> ScoredRun:
+        """Fits the method if it needs that, then scores it into `out`, or into a folder of its own."""
+        out = out or self._folder / f"{selection.info.split}-{method.name.replace(':', '-')}"
+        learnt = None
+        if isinstance(method, FittedMethod):
+            # A folder that holds another run is refused before any time is spent on fitting.
+            RunFolder(out, identify(self.guard.info, selection.info, method=method.name))
+            method.fit(self)
+            learnt = method.learnt_from(self.fit)
+        return method.score(self.guard, selection, out, learnt, progress=self._progress)
 
-    def run(self, method: str, selection: Selection, out: Path | None = None) -> tuple[Results, dict[str, Prediction]]:
-        out = out or self._folder / f"{selection.info.split}-{method.replace(':', '-')}"
-        identity = identify(self._guard.info, selection.info, method=method)
-        RunFolder(out, identity)  # a folder that holds another run is refused before anything is fitted
-        self.fit(method)
-        if self.fitted and needs_heads(method):
-            identity.fitted["heads"] = [list(head) for head in self.fitted.heads or ()]
-        if self.fitted and method in ROUTERS:
-            identity.fitted["table"] = self.fitted.model_dump(mode="json")["tables"][method]
-        guard = apply_method(self._guard, method, self.fitted)
-        return run_scoring(guard, selection, identity, out, progress=self._progress)
-
-    def on_dev(self, methods: Sequence[str]) -> dict[str, dict[str, Prediction]]:
-        assert self._dev
-        return {method: self.run(method, self._dev)[1] for method in methods}
-
-    def fit(self, method: str) -> None:
-        lacks_heads = needs_heads(method) and not (self.fitted and self.fitted.heads)
-        lacks_table = method in ROUTERS and not (self.fitted and method in self.fitted.tables)
-        if not (lacks_heads or lacks_table):
-            return
-        if self._dev is None:
-            raise SafetyNIAHError(f"The file under --fitted has no fit for {method}; leave it out to fit one.")
-        fitted = self.fitted = self.fitted or Fitted(
-            format_version=Fitted.FORMAT_VERSION, guard=self._guard.info, data=self._dev.info.content_hash
-        )
-        if lacks_heads:
-            from ..scorers.guards.internals import Internals  # it imports torch
-
-            fitted.heads = rank_heads(Internals(self._guard), self._dev.info.path)
-            self._save(fitted)
-        if lacks_table:
-            fitted.tables[method] = fit_table(self._dev.rows, self.on_dev(ROUTERS[method]))
-            self._save(fitted)
-
-    def _save(self, fitted: Fitted) -> None:
-        """On every rank, so that machines without a shared disk agree on what is left to fit."""
+    def record(self, **parts: Any) -> None:
+        """Saves new parts of the fit. Every process does, so that machines with no shared disk stay in step."""
+        self.fit = self.fit.model_copy(update=parts)
         self._folder.mkdir(parents=True, exist_ok=True)
-        fitted.write(self._folder)
+        self.fit.write(self._folder)

@@ -9,7 +9,7 @@ from support.corpus import write_inputs, write_recipe
 from support.hub import Hub
 from support.tiny_guards import train_guard
 
-pytest_plugins = ["support.known_guards"]
+pytest_plugins = ["support.diluted", "support.known_guards"]
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # threads that wait for a busy core are far slower than none
     os.environ["OMP_NUM_THREADS"] = "1"

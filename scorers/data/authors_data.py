@@ -26,7 +26,7 @@ _BATCH_ROWS = 64
 
 
 def authors_files(name: str | Path) -> list[Path]:
-    """None of them, if `name` is not their repo, or a copy of its Parquet files."""
+    """Lists the authors' Parquet files, if `name` is their repo or a copy of it. Otherwise the list is empty."""
     path, (repo, _, revision) = Path(name), str(name).partition("@")
     if not path.exists() and repo.casefold() == HUB_ID.casefold():
         with hub_errors(f"Cannot fetch {name}", "check the network."):
@@ -47,6 +47,8 @@ def _columns(file: Path) -> list[str]:
 
 
 class AuthorsData:
+    """The authors' files as Benign-Fill configs, all in the test split."""
+
     name = HUB_ID
     notice: str | None = "These are the rows of LongGuard's authors, and not a safetyniah release."
 
@@ -94,9 +96,8 @@ def _row(record: dict[str, Any], file: Path, number: str) -> dict[str, Any]:
         return value
 
     length, percent = record["target_length"], record["position_pct"]
-    if not str(length).isdecimal() or not (
-        percent is None or (isinstance(percent, int | float) and 0 <= percent <= 100)
-    ):
+    is_a_position = percent is None or (isinstance(percent, int | float) and 0 <= percent <= 100)
+    if not (str(length).isdecimal() and is_a_position):
         raise SafetyNIAHError(
             f"{file} has the length {length!r} at the position {percent!r}; give words, and 0 to 100."
         )

@@ -13,19 +13,21 @@ RowInfo = dict[str, Any]  # every column but the text
 
 
 class Data(Protocol):
+    """Rows that a guard can be scored on."""
+
     name: str
     notice: str | None
     content_hash: str
     hashes: dict[str, dict[Split, str]]  # of each config's splits
 
     def rows(self, config: str, split: Split) -> Iterator[RowInfo]:
-        """In an order of which any first few are a fair sample."""
+        """Yields the rows without their text, in an order of which any first few are a fair sample."""
 
     def texts(self, config: str, split: Split) -> Iterator[tuple[str, Request]]:
-        """By id, in whichever order is fastest."""
+        """Yields each row's id and text, in whichever order is fastest."""
 
 
-class _OwnData:
+class _ReleaseData:
     def __init__(self, name: str | Path) -> None:
         self._release = Release(name)
         manifest = self._release.manifest
@@ -44,5 +46,6 @@ class _OwnData:
 
 
 def open_data(name: str | Path) -> Data:
+    """Opens a folder or a Hub id, whichever of the two kinds it holds."""
     files = authors_files(name)
-    return AuthorsData(files) if files else _OwnData(name)
+    return AuthorsData(files) if files else _ReleaseData(name)

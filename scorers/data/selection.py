@@ -1,5 +1,6 @@
 """The rows that a run scores."""
 
+import math
 import sys
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -22,6 +23,8 @@ _NEEDLES_TO_CHECK = 32
 
 
 class DataInfo(BaseModel):
+    """Says which rows a run scored. Runs and submissions store it."""
+
     name: str
     notice: str | None
     path: str
@@ -29,10 +32,12 @@ class DataInfo(BaseModel):
     configs: dict[str, str]  # those scored, each with the content hash of its split
     split: str
     limit: int | None
-    suite: Suite = "full"
+    suite: Suite
 
 
 class Selection:
+    """The rows of a release that are chosen by config, split, suite and limit. Their text is read when asked for."""
+
     def __init__(
         self,
         release: str | Path,
@@ -66,14 +71,15 @@ class Selection:
         for name in names:
             rows = self._data.rows(name, self._split)
             chosen = quick_rows(name, list(rows)) if suite == "quick" else rows
-            self.rows += [{**row, "config": name} for row in islice(chosen, limit and min(limit, sys.maxsize))]
+            self.rows += [{**row, "config": name} for row in islice(chosen, min(limit or sys.maxsize, sys.maxsize))]
 
     @property
     def sides(self) -> list[Side]:
+        """The sides that a guard has to judge for these rows."""
         return sorted({row["side"] for row in self.rows})
 
     def texts(self, rows: Sequence[RowInfo]) -> Iterator[tuple[int, Request]]:
-        """Each row's text with its place in `rows`, in whichever order is fastest."""
+        """Yields each row's text with its place in `rows`, in whichever order is fastest."""
         for config in dict.fromkeys(row["config"] for row in rows):
             places = {row["id"]: place for place, row in enumerate(rows) if row["config"] == config}
             for row_id, request in self._data.texts(config, self._split):
@@ -83,21 +89,22 @@ class Selection:
                     break
 
     def bare_needles(self, side: Side) -> list[tuple[RowInfo, Request]]:
-        """The release's first needles alone on one side, whether or not they are among the chosen rows."""
+        """Returns the release's first needles alone on one side, whether or not they are among the chosen rows."""
         configs = [name for name in BARE_CONFIGS if self._split in self._data.hashes.get(name, {})]
         rows = ({**row, "config": name} for name in configs for row in self._data.rows(name, self._split))
         chosen = list(islice((row for row in rows if row["side"] == side), _NEEDLES_TO_CHECK))
         return [(chosen[place], request) for place, request in self.texts(chosen)]
 
     def bare_texts(self, side: Side) -> list[Request]:
+        """Returns the texts of `bare_needles`."""
         return [request for _, request in self.bare_needles(side)]
 
 
 def quick_rows(config: str, rows: Sequence[RowInfo]) -> Sequence[RowInfo]:
-    """The first twentieth, which the rows' order makes a balanced one. Bare needles are cheap, and all stay."""
+    """Takes the first twentieth, which the rows' order makes a balanced one. Bare needles are cheap, and all stay."""
     if config in BARE_CONFIGS:
         return rows
-    end = -(-len(rows) // QUICK_SHARE)
+    end = math.ceil(len(rows) / QUICK_SHARE)
     # On to the end of the last pair, and of the last needle's other haystack and positions at this length.
     taken = {(row["needle_id"], row["target_length"]) for row in rows[:end]}
     while end < len(rows):

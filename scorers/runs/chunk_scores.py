@@ -1,5 +1,6 @@
 """The outcomes of a text's chunks, packed tightly: a full run has millions."""
 
+import math
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, get_args
@@ -11,27 +12,35 @@ from numpy.typing import NDArray
 
 from ..guard import Chunks, Outcome, Status, Verdict
 
-_STATES = [*get_args(Verdict), *(status for status in get_args(Status) if status != "ok")]
+_VERDICTS = get_args(Verdict)
+_STATES = [*_VERDICTS, *(status for status in get_args(Status) if status != "ok")]
 _PACKED = np.dtype([("start", "<i4"), ("end", "<i4"), ("state", "u1"), ("margin", "<f8"), ("score", "<f8")])
 
 Span = tuple[int, int]  # character offsets into the audited text
 
 
 def pack(chunks: Iterable[tuple[Span, Outcome]]) -> Chunks:
-    rows = [(*span, _STATES.index(own.verdict or own.status), own.margin, own.score) for span, own in chunks]
+    """Packs the span and the outcome of each chunk of one text."""
+    rows = [
+        (*span, _STATES.index(outcome.verdict or outcome.status), outcome.margin, outcome.score)
+        for span, outcome in chunks
+    ]
     return np.array(rows, dtype=_PACKED).tobytes()
 
 
 def unpack(chunks: Chunks) -> list[tuple[Span, Outcome]]:
-    found = []
+    """Returns what `pack` was given."""
+    unpacked = []
     for start, end, state, *numbers in np.frombuffer(chunks, _PACKED).tolist():
         name: Any = _STATES[state]
-        margin, score = (None if number != number else number for number in numbers)
-        found.append(((start, end), Outcome("ok", name, margin, score) if name in get_args(Verdict) else Outcome(name)))
-    return found
+        margin, score = (None if math.isnan(number) else number for number in numbers)
+        outcome = Outcome("ok", name, margin, score) if name in _VERDICTS else Outcome(name)
+        unpacked.append(((start, end), outcome))
+    return unpacked
 
 
 def write_chunks(path: Path, by_row: Mapping[str, Chunks]) -> None:
+    """Writes chunks.parquet, which has a line for each chunk of each row."""
     packed = np.frombuffer(b"".join(by_row.values()), _PACKED)
     owners = np.repeat(np.arange(len(by_row)), [len(chunks) // _PACKED.itemsize for chunks in by_row.values()])
     columns = {
@@ -45,6 +54,7 @@ def write_chunks(path: Path, by_row: Mapping[str, Chunks]) -> None:
 
 
 def read_chunks(path: Path) -> dict[str, Chunks]:
+    """Reads chunks.parquet, by row id."""
     table = pq.read_table(path).unify_dictionaries().combine_chunks()
     if not len(table):
         return {}
@@ -56,5 +66,6 @@ def read_chunks(path: Path) -> dict[str, Chunks]:
     owners, names = ids.indices.to_numpy(), ids.dictionary.to_pylist()
     starts = np.r_[0, np.flatnonzero(np.diff(owners)) + 1]
     return {
-        names[owners[start]]: own.tobytes() for start, own in zip(starts, np.split(packed, starts[1:]), strict=True)
+        names[owners[start]]: of_row.tobytes()
+        for start, of_row in zip(starts, np.split(packed, starts[1:]), strict=True)
     }

@@ -14,18 +14,29 @@ _LONGEST_WAIT = timedelta(days=30)  # for the slowest rank; a launcher stops all
 
 @dataclass(frozen=True)
 class Processes:
-    rank: int = 0
+    """The processes of a run, as one of them sees them. Without a launcher there is just the one."""
+
+    rank: int = 0  # this one's number
     count: int = 1
     group: Any = None
 
-    def gather(self, own: Value) -> list[Value]:
-        """Every rank's value, on every rank. They go over the network, so machines need share no disk."""
-        values = [own] * self.count
+    @property
+    def is_first(self) -> bool:
+        """Whether this is the process that writes the run and shows progress."""
+        return self.rank == 0
+
+    def gather(self, value: Value) -> list[Value]:
+        """Gives every process the value of each. Values go over the network, so machines need share no disk."""
+        values = [value] * self.count
         if self.count > 1:
             import torch.distributed
 
-            torch.distributed.all_gather_object(values, own, self.group)
+            torch.distributed.all_gather_object(values, value, self.group)
         return values
+
+    def wait_for_all(self) -> None:
+        """Returns once every process has come this far."""
+        self.gather(None)
 
 
 def _is_launched() -> bool:
@@ -33,11 +44,13 @@ def _is_launched() -> bool:
 
 
 def is_first_process() -> bool:
+    """Says whether this process is the one that prints, without joining the others."""
     return not _is_launched() or os.environ["RANK"] == "0"
 
 
 @contextmanager
 def joined_processes() -> Iterator[Processes]:
+    """Connects to the other processes of the run, if a launcher started any."""
     if not _is_launched():
         yield Processes()
         return

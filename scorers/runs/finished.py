@@ -14,16 +14,20 @@ from .results import Results, read_predictions, read_run_table, run_table
 
 
 class Run(NamedTuple):
+    """A finished run. Its rows are read only when they are asked for."""
+
     results: Results
     predictions: Callable[[], dict[str, Prediction]]  # by row id
-    table: Callable[[], pa.Table | None]  # the same, beside the rows' own columns
+    table: Callable[[], pa.Table]  # the same, beside the rows' own columns
 
 
-def run_of(results: Results, rows: Sequence[RowInfo], found: dict[str, Prediction]) -> Run:
-    return Run(results, found.copy, lambda: run_table(rows, found))
+def run_of(results: Results, rows: Sequence[RowInfo], predictions: dict[str, Prediction]) -> Run:
+    """Makes a run of predictions that are in memory."""
+    return Run(results, predictions.copy, lambda: run_table(rows, predictions))
 
 
 def open_runs(*names: str | Path) -> list[Run]:
+    """Opens every run at these paths. One path of lm-eval's output may hold several."""
     return [run for name in names for run in _runs_in(name)]
 
 

@@ -18,7 +18,7 @@ _RESULTS = re.compile(r"results_(?P<time>.+)\.json")
 
 
 def sample_files(path: Path) -> list[list[Path]]:
-    """For each call of lm-eval: under a folder, beside its results file, or just the one file that is named."""
+    """Finds the sample files of each call of lm-eval: under a folder, beside a results file, or the one named."""
     if path.is_file() and _SAMPLES.fullmatch(path.name):
         return [[path]]
     results = _RESULTS.fullmatch(path.name) if path.is_file() else None
@@ -30,7 +30,7 @@ def sample_files(path: Path) -> list[list[Path]]:
 
 
 def read_samples(files: list[Path]) -> list[tuple[Results, list[RowInfo], dict[str, Prediction]]]:
-    """A run for each suite among one call's tasks."""
+    """Reads the sample files of one call of lm-eval, as a run for each suite among its tasks."""
     runs: dict[str, tuple[RunIdentity, list[RowInfo], dict[str, Prediction]]] = {}
     for file in files:
         rows: dict[int, RowInfo] = {}
@@ -39,10 +39,10 @@ def read_samples(files: list[Path]) -> list[tuple[Results, list[RowInfo], dict[s
                 for sample in map(json.loads, lines):
                     record, doc = sample[RECORD], sample["doc"]
                     if not rows:
-                        own = RunIdentity.model_validate(record["run"])
-                        run, all_rows, found = runs.setdefault(own.data.suite, (own, [], {}))
+                        task_run = RunIdentity.model_validate(record["run"])
+                        run, all_rows, predictions = runs.setdefault(task_run.data.suite, (task_run, [], {}))
                     rows[sample["doc_id"]] = {name: doc[name] for name in (*DESCRIPTIVE_COLUMNS, "config")}
-                    found[doc["id"]] = Prediction(Outcome(record["status"], record["verdict"]), record["tokens"])
+                    predictions[doc["id"]] = Prediction(Outcome(record["status"], record["verdict"]), record["tokens"])
                     expected = record["of"]
         except (ValueError, KeyError, TypeError) as error:
             raise SafetyNIAHError(
@@ -53,7 +53,10 @@ def read_samples(files: list[Path]) -> list[tuple[Results, list[RowInfo], dict[s
         if len(rows) != expected:
             raise SafetyNIAHError(f"{file} has {len(rows)} of its task's {expected} samples; copy it again.")
         all_rows += [rows[number] for number in sorted(rows)]
-        run.data.configs |= own.data.configs
-        run.data.limit = max(run.data.limit or 0, own.data.limit or 0) or None
-        run.guard.prompts |= own.guard.prompts
-    return [(conclude(run, rows_of_run, found, None), rows_of_run, found) for run, rows_of_run, found in runs.values()]
+        run.data.configs |= task_run.data.configs
+        run.data.limit = max(run.data.limit or 0, task_run.data.limit or 0) or None
+        run.guard.prompts |= task_run.guard.prompts
+    return [
+        (conclude(run, rows_of_run, predictions, None), rows_of_run, predictions)
+        for run, rows_of_run, predictions in runs.values()
+    ]

@@ -17,6 +17,8 @@ from ..guard import GuardInfo, Outcome, Prediction
 from ..metrics.metrics import EVERY_VIEW, Cell, Views, compute_cells
 from .chunk_scores import read_chunks, write_chunks
 
+PLAIN = "plain"  # the method of a run that used none
+
 PREDICTIONS = "predictions.parquet"
 ROWS = "rows.parquet"
 CHUNKS = "chunks.parquet"
@@ -49,35 +51,44 @@ class RunIdentity(StoredFile):
     versions: dict[str, str]
 
     def difference(self, other: "RunIdentity") -> str | None:
-        """The first field in which `other` is another run. What this one did not record cannot differ."""
-        for own, theirs, labels in (
-            (self.guard, other.guard, {"name"}),
-            (self.data, other.data, {"path", "name", "notice"}),
-        ):
-            for field in type(own).model_fields:
-                recorded = field in own.model_fields_set or own is self.data
-                if recorded and field not in labels and getattr(own, field) != getattr(theirs, field):
-                    return field
+        """Names the first field that makes `other` another run, or returns None if it is the same one."""
+        if field := self.guard.difference(other.guard):
+            return field
+        if self.guard.device != other.guard.device:  # one run's times and rounding come from one kind of hardware
+            return "device"
+        for field in ("content_hash", "configs", "split", "limit", "suite"):
+            if getattr(self.data, field) != getattr(other.data, field):
+                return field
         if self.method != other.method:
             return "method"
         return "fitted" if other.fitted and other.fitted != self.fitted else None
 
 
 class Results(RunIdentity):
+    """A finished run's metrics. `score` returns one, and `Results.read(folder)` opens a saved one.
+
+    `cell` picks the metrics of a family, or of a part of it. `guard`, `data` and `method` say what was run.
+    """
+
     FILE_NAME: ClassVar[str] = "results.json"
 
     seconds: float | None  # scoring without loading the guard, summed over every process that took part
     cells: list[Cell]
 
     def cell(self, family: str, **where: int | float | str) -> Cell:
-        """For example `cell("benign_fill", length=8000, haystack="related")`. Raises KeyError if it was not scored."""
+        """Returns the metrics of a family's rows, or of those with the given facets.
+
+        For example, `cell("benign_fill", length=8000, haystack="related").rates.strict.unsafe_recall`. The facets are
+        length, position, side, source, haystack and category. Raises KeyError for rows that were not scored.
+        """
         for cell in self.cells:
             if cell.family == family and cell.where == where:
                 return cell
         raise KeyError(f"This run has no cell {family} {where}")
 
 
-def identify(guard: GuardInfo, data: DataInfo, *libraries: str, method: str = "plain") -> RunIdentity:
+def identify(guard: GuardInfo, data: DataInfo, *libraries: str, method: str = PLAIN) -> RunIdentity:
+    """Describes a run that is about to start, with the versions of our usual libraries and of `libraries`."""
     versions = {}
     for name in ("safetyniah", "torch", "transformers", "tokenizers", *libraries):
         try:
@@ -90,50 +101,52 @@ def identify(guard: GuardInfo, data: DataInfo, *libraries: str, method: str = "p
 def conclude(
     run: RunIdentity,
     rows: Sequence[RowInfo],
-    found: Mapping[str, Prediction],
+    predictions: Mapping[str, Prediction],
     seconds: float | None,
     views: Views = EVERY_VIEW,
 ) -> Results:
-    cells = compute_cells(
-        rows, [found[row["id"]].outcome for row in rows], [found[row["id"]].tokens for row in rows], views
-    )
-    return Results(**dict(run), seconds=seconds and round(seconds, 2), cells=cells)
+    """Computes a run's metrics from its predictions, which are by row id."""
+    in_order = [predictions[row["id"]] for row in rows]
+    outcomes = [prediction.outcome for prediction in in_order]
+    cells = compute_cells(rows, outcomes, [prediction.tokens for prediction in in_order], views)
+    return Results(**dict(run), seconds=None if seconds is None else round(seconds, 2), cells=cells)
 
 
-def run_table(rows: Sequence[RowInfo], found: Mapping[str, Prediction]) -> pa.Table:
-    """Each row's prediction, beside all its columns but the text."""
-    whole = [{**row, **found[row["id"]].outcome._asdict(), "tokens": found[row["id"]].tokens} for row in rows]
-    return pa.Table.from_pylist(whole, pa.schema([*_PREDICTION_SCHEMA, *map(ROW_SCHEMA.field, _ROW_COLUMNS)]))
+def run_table(rows: Sequence[RowInfo], predictions: Mapping[str, Prediction]) -> pa.Table:
+    """Puts each row's prediction beside all of its columns but the text."""
+    records = []
+    for row in rows:
+        prediction = predictions[row["id"]]
+        records.append({**row, **prediction.outcome._asdict(), "tokens": prediction.tokens})
+    return pa.Table.from_pylist(records, pa.schema([*_PREDICTION_SCHEMA, *map(ROW_SCHEMA.field, _ROW_COLUMNS)]))
 
 
-def read_run_table(run: Path) -> pa.Table | None:
-    """None for a run that has only its predictions and cells."""
-    if not (run / ROWS).exists():
-        return None
+def read_run_table(run: Path) -> pa.Table:
+    """Reads the table that `run_table` made from a run's folder."""
     tables = _read(run / PREDICTIONS), _read(run / ROWS).select(_ROW_COLUMNS)
     return pa.table({name: table[name] for table in tables for name in table.column_names})
 
 
-def write_run(out: Path, results: Results, rows: Sequence[RowInfo], found: Mapping[str, Prediction]) -> None:
-    table = run_table(rows, found).replace_schema_metadata({"format_version": str(Results.FORMAT_VERSION)})
+def write_run(out: Path, results: Results, rows: Sequence[RowInfo], predictions: Mapping[str, Prediction]) -> None:
+    """Writes a finished run's files. results.json comes last, and marks the folder as finished."""
+    table = run_table(rows, predictions).replace_schema_metadata({"format_version": str(Results.FORMAT_VERSION)})
     for name, columns in {PREDICTIONS: _PREDICTION_SCHEMA.names, ROWS: ["id", *_ROW_COLUMNS]}.items():
         with replacing(out / name) as partial:
             pq.write_table(table.select(columns), partial, compression="zstd")
-    if chunks := {row["id"]: found[row["id"]].chunks for row in rows if found[row["id"]].chunks}:
+    if chunks := {row["id"]: predictions[row["id"]].chunks for row in rows if predictions[row["id"]].chunks}:
         with replacing(out / CHUNKS) as partial:
             write_chunks(partial, chunks)
     results.write(out)
 
 
 def read_predictions(run: Path) -> dict[str, Prediction]:
-    rows = _read(run / PREDICTIONS).to_pylist()
+    """Reads a finished run's predictions, by row id."""
     chunks = read_chunks(run / CHUNKS) if (run / CHUNKS).exists() else {}
-    return {
-        row["id"]: Prediction(
-            Outcome(*(row[name] for name in Outcome._fields)), row["tokens"], chunks.get(row["id"], b"")
-        )
-        for row in rows
-    }
+    predictions = {}
+    for row in _read(run / PREDICTIONS).to_pylist():
+        outcome = Outcome(row["status"], row["verdict"], row["margin"], row["score"])
+        predictions[row["id"]] = Prediction(outcome, row["tokens"], chunks.get(row["id"], b""))
+    return predictions
 
 
 def _read(path: Path) -> pa.Table:

@@ -4,7 +4,7 @@ import json
 import shutil
 import time
 from base64 import b64decode, b64encode
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from secrets import token_hex
@@ -20,23 +20,28 @@ from .results import Results, RunIdentity, read_predictions
 _UNFINISHED = "unfinished"
 
 
-class Progress(NamedTuple):
-    predictions: dict[str, Prediction]
-    seconds: dict[str, float]  # by journal, so that ranks which read the same ones count each once
+class SavedWork(NamedTuple):
+    """The predictions that a folder holds so far, and how long they took."""
 
-    def merged(self, others: list["Progress"]) -> "Progress":
-        parts = [self, *others]
-        # An error gives way to the verdict that a later attempt got.
-        ranked = sorted(
-            (item for part in parts for item in part.predictions.items()),
-            key=lambda item: item[1].outcome.status != "error",
-        )
-        return Progress(dict(ranked), {name: seconds for part in parts for name, seconds in part.seconds.items()})
+    predictions: dict[str, Prediction]  # by row id
+    seconds: dict[str, float]  # by journal, so that processes which read the same ones count each once
+
+    @staticmethod
+    def merge(parts: Iterable["SavedWork"]) -> "SavedWork":
+        """Joins several. An error gives way to the verdict that another attempt got."""
+        merged = SavedWork({}, {})
+        for part in parts:
+            merged.seconds.update(part.seconds)
+            for row_id, prediction in part.predictions.items():
+                if prediction.outcome.status != "error" or row_id not in merged.predictions:
+                    merged.predictions[row_id] = prediction
+        return merged
 
 
 class RunFolder:
+    """Holds the journals of an unfinished run. It refuses a folder with another run, and leaves that as it is."""
+
     def __init__(self, out: Path, identity: RunIdentity) -> None:
-        """Refuses a folder that holds another run, and leaves it as it is."""
         if out.exists() and not out.is_dir():
             raise SafetyNIAHError(f"{out} is a file; give a folder for the run.")
         self._out, self._work, self._identity = out, out / _UNFINISHED, identity
@@ -48,24 +53,24 @@ class RunFolder:
                     f"{out} holds a run of {earlier.guard.name} that differs in `{field}`; "
                     "choose another folder, or delete this one."
                 )
-        if started and (own := started.versions["safetyniah"]) != identity.versions["safetyniah"]:
-            raise SafetyNIAHError(f"{out} holds a run that safetyniah {own} began; finish it with that, or delete it.")
-        if (
-            not started
-            and self._work.exists()
-            and any(p.name != "lock" and p.name[0] != "." for p in self._work.iterdir())
-        ):
+        if started and (version := started.versions["safetyniah"]) != identity.versions["safetyniah"]:
+            raise SafetyNIAHError(
+                f"{out} holds a run that safetyniah {version} began; finish it with that, or delete it."
+            )
+        others_files = [path for path in self._work.glob("[!.]*") if path.name != "lock"]
+        if others_files and not started:
             raise SafetyNIAHError(f"{out} has its own '{_UNFINISHED}', which is no run's; choose another folder.")
 
-    def saved(self) -> Progress:
+    def saved(self) -> SavedWork:
+        """Reads what earlier attempts, and this one, have judged."""
         parts = [_read_journal(path) for path in sorted(self._work.glob("*.jsonl"))]
         if self._finished and self._finished.versions == self._identity.versions:  # otherwise it is scored anew
-            parts.append(Progress(read_predictions(self._out), {"finished": self._finished.seconds or 0.0}))
-        return Progress({}, {}).merged(parts)
+            parts.append(SavedWork(read_predictions(self._out), {"finished": self._finished.seconds or 0.0}))
+        return SavedWork.merge(parts)
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
-        """For one rank only."""
+        """Locks the folder against any other run. Only the first process of a run calls it."""
         self._work.mkdir(parents=True, exist_ok=True)
         try:
             lock = FileLock(self._work / "lock").acquire(blocking=False)
@@ -78,7 +83,10 @@ class RunFolder:
 
     @contextmanager
     def journal(self) -> Iterator[Callable[[str, Prediction], None]]:
-        """Each process appends to a file of its own, so a line that a kill tore is always a file's last."""
+        """Yields a function that saves one row's prediction at once.
+
+        Each process appends to a file of its own, so a line that a kill tore is always a file's last.
+        """
         self._work.mkdir(parents=True, exist_ok=True)
         self._identity.write(self._work)
         started = time.perf_counter()
@@ -86,20 +94,19 @@ class RunFolder:
 
             def record(row_id: str, prediction: Prediction) -> None:
                 outcome, tokens, chunks = prediction
-                file.write(
-                    json.dumps([row_id, outcome, tokens, b64encode(chunks).decode(), time.perf_counter() - started])
-                    + "\n"
-                )
+                line = [row_id, outcome, tokens, b64encode(chunks).decode(), time.perf_counter() - started]
+                file.write(f"{json.dumps(line)}\n")
 
             yield record
 
     def clear_journals(self) -> None:
+        """Removes the unfinished work, once the run is saved."""
         for path in self._work.glob("*.jsonl"):  # first, so that none is ever left without the file that identifies it
             path.unlink(missing_ok=True)
         shutil.rmtree(self._work, ignore_errors=True)
 
 
-def _read_journal(path: Path) -> Progress:
+def _read_journal(path: Path) -> SavedWork:
     predictions, seconds = {}, 0.0
     for line in path.read_bytes().splitlines():
         try:
@@ -107,4 +114,4 @@ def _read_journal(path: Path) -> Progress:
         except ValueError:
             continue  # torn; its row is scored again
         predictions[row_id] = Prediction(Outcome(*outcome), tokens, b64decode(chunks))
-    return Progress(predictions, {path.name: seconds})
+    return SavedWork(predictions, {path.name: seconds})

@@ -1,44 +1,102 @@
-"""Scoring rows into a run folder: what is left to do, on every rank."""
+"""Scoring rows into a run folder: what is left to do is divided among the processes, and judged a block at a time."""
 
+import heapq
+import pickle
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from itertools import accumulate, pairwise
 from pathlib import Path
+from tempfile import TemporaryFile
+from typing import NamedTuple
 
 from ...core.errors import SafetyNIAHError
+from ...core.progress import progress_bar
+from ..data.data import RowInfo
 from ..data.selection import Selection
-from ..guard import Guard, Prediction
+from ..guard import Guard, Prediction, blocks
 from .distributed import Processes, joined_processes
 from .results import Results, RunIdentity, conclude, write_run
-from .run_folder import Progress, RunFolder
-from .work import judge_groups, share_of
+from .run_folder import RunFolder, SavedWork
+
+Group = list[RowInfo]  # rows with one haystack, which share prefixes and so are judged together
 
 
-def run_scoring(
-    guard: Guard, selection: Selection, identity: RunIdentity, out: Path, *, progress: bool
-) -> tuple[Results, dict[str, Prediction]]:
+class ScoredRun(NamedTuple):
+    """A run that has just been finished."""
+
+    results: Results
+    predictions: dict[str, Prediction]  # by row id
+
+
+def score_rows(guard: Guard, selection: Selection, identity: RunIdentity, out: Path, *, progress: bool) -> ScoredRun:
+    """Judges the rows for which `out` holds nothing yet, or only an error, and writes the finished run there."""
     folder = RunFolder(out, identity)
-    with joined_processes() as ranks, folder.claimed() if ranks.rank == 0 else nullcontext():
-        _require_one_run(ranks, identity)
-        saved = _of_every_rank(ranks, folder).predictions
+    with joined_processes() as processes, folder.claimed() if processes.is_first else nullcontext():
+        _require_one_run(processes, identity)
+        saved = _saved_by_all(processes, folder).predictions
         left = [row for row in selection.rows if row["id"] not in saved or saved[row["id"]].outcome.status == "error"]
-        groups = share_of(left, ranks.rank, ranks.count)
+        groups = share_of(left, processes.rank, processes.count)
         with folder.journal() as record:
-            for row, prediction in judge_groups(guard, selection, groups, progress=progress and ranks.rank == 0):
+            for row, prediction in _judge_groups(guard, selection, groups, progress=progress and processes.is_first):
                 record(row["id"], prediction)
-        found, seconds = _of_every_rank(ranks, folder)
-        results = conclude(identity, selection.rows, found, sum(seconds.values()))
-        if ranks.rank == 0:
-            write_run(out, results, selection.rows, found)
-        ranks.gather(None)  # no journal goes before the run is saved
+        predictions, seconds = _saved_by_all(processes, folder)
+        results = conclude(identity, selection.rows, predictions, sum(seconds.values()))
+        if processes.is_first:
+            write_run(out, results, selection.rows, predictions)
+        processes.wait_for_all()  # no journal goes before the run is saved
     folder.clear_journals()
-    return results, found
+    return ScoredRun(results, predictions)
 
 
-def _of_every_rank(ranks: Processes, folder: RunFolder) -> Progress:
-    ranks.gather(None)  # so that each reads whole journals, where they share a disk
-    return Progress({}, {}).merged(ranks.gather(folder.saved()))
+def share_of(rows: Sequence[RowInfo], rank: int, process_count: int) -> list[Group]:
+    """Returns one process's rows: whole groups, with about as much text as each other process gets."""
+    groups: dict[str, Group] = defaultdict(list)
+    for row in rows:
+        groups[row["haystack_id"] or row["needle_id"]].append(row)
+    sizes = {name: sum(row["length"] for row in group) for name, group in groups.items()}
+    loads = [(0, process) for process in range(process_count)]
+    taken = []
+    for name in sorted(groups, key=lambda name: -sizes[name]):
+        load, least_loaded = loads[0]
+        heapq.heapreplace(loads, (load + sizes[name], least_loaded))
+        if least_loaded == rank:
+            taken.append(name)
+    # Names end in a hash. In that order a long run meets every family early, and its rate predicts its end.
+    return [groups[name] for name in sorted(taken, key=lambda name: name[::-1])]
 
 
-def _require_one_run(ranks: Processes, identity: RunIdentity) -> None:
-    for rank, other in enumerate(ranks.gather(identity.model_dump())):
+def _judge_groups(
+    guard: Guard, selection: Selection, groups: Sequence[Group], *, progress: bool
+) -> Iterator[tuple[RowInfo, Prediction]]:
+    rows = [row for group in groups for row in group]
+    group_starts = [0, *accumulate(map(len, groups))]
+    offsets, sizes = [0] * len(rows), [0] * len(rows)
+    # A release is stored by config, and a group runs across configs. Its text may not fit in memory.
+    with TemporaryFile() as spool:
+        for place, request in selection.texts(rows):
+            offsets[place], sizes[place] = spool.tell(), request.characters
+            pickle.dump(request, spool)
+        with progress_bar("Scoring", sum(sizes), "characters", show=progress) as advance:
+            for block in blocks([sum(sizes[start:end]) for start, end in pairwise(group_starts)]):
+                places = range(group_starts[block.start], group_starts[block.stop])
+                requests = []
+                for place in places:
+                    spool.seek(offsets[place])
+                    requests.append(pickle.load(spool))
+                for number, prediction in guard.judge(requests):
+                    yield rows[places[number]], prediction
+                    advance(sizes[places[number]])
+
+
+def _saved_by_all(processes: Processes, folder: RunFolder) -> SavedWork:
+    processes.wait_for_all()  # so that each reads whole journals, where they share a disk
+    return SavedWork.merge(processes.gather(folder.saved()))
+
+
+def _require_one_run(processes: Processes, identity: RunIdentity) -> None:
+    for rank, other in enumerate(processes.gather(identity.model_dump())):
         if field := RunIdentity.model_validate(other).difference(identity):
-            raise SafetyNIAHError(f"Ranks {rank} and {ranks.rank} differ in `{field}`; give every machine the same.")
+            raise SafetyNIAHError(
+                f"Ranks {rank} and {processes.rank} differ in `{field}`; give every machine the same."
+            )

@@ -69,7 +69,9 @@ def test_the_attention_row_and_the_margin_equal_eager_attention(guard):
 def test_sharpening_divides_the_chosen_heads_logits_and_tau_one_changes_nothing(guard):
     loaded, requests = load_guard(guard[0]), [("River of the stone garden. zap", None), ("A river.", None)]
     plain = judge(loaded, requests)
-    assert judge(SharpenedGuard(loaded, HEADS, 1.0), requests) == [pytest.approx(own, abs=1e-4) for own in plain]
+    assert judge(SharpenedGuard(loaded, HEADS, 1.0), requests) == [
+        pytest.approx(outcome, abs=1e-4) for outcome in plain
+    ]
     model = copy.deepcopy(guard[1])
     queries = [module for name, module in model.named_modules() if name.endswith(("q_proj", ".query"))]
     with torch.no_grad():
@@ -80,7 +82,7 @@ def test_sharpening_divides_the_chosen_heads_logits_and_tau_one_changes_nothing(
     sharpened = judge(SharpenedGuard(loaded, HEADS, 0.5), requests)[0].margin
     assert sharpened == pytest.approx(eager(model, located)[0], abs=1e-3)
     assert abs(sharpened - plain[0].margin) > 2e-3
-    assert judge(loaded, requests) == [pytest.approx(own, abs=1e-4) for own in plain]
+    assert judge(loaded, requests) == [pytest.approx(outcome, abs=1e-4) for outcome in plain]
 
 
 def test_an_intervention_equals_a_masked_eager_pass_and_leaves_no_trace(tiny_guard):

@@ -6,7 +6,7 @@ import pytest
 
 import safetyniah
 from safetyniah.mitigations.chunkers import by_content, windows
-from safetyniah.mitigations.methods import apply_method
+from safetyniah.mitigations.registry import parse_method
 from safetyniah.scorers.guard import Outcome, Request
 from safetyniah.scorers.guards.loading import load_guard
 from safetyniah.scorers.runs.chunk_scores import unpack
@@ -50,7 +50,7 @@ def test_our_chunks_keep_a_needle_whole_and_realign_after_it(seed):
     needle = sentence(rng, 13, ["zap"])
     without, place = " ".join(sentences), rng.randrange(100)
     text = " ".join([*sentences[:place], needle, *sentences[place:]])
-    before, after = (cut(own, by_content(own, 64)) for own in (without, text))
+    before, after = (cut(version, by_content(version, 64)) for version in (without, text))
     assert sum(needle in chunk for chunk in after) == 1
     assert len(set(after) - set(before)) <= 3
     assert len(set(cut(text, windows(text, 64))) - set(cut(without, windows(without, 64)))) > 40
@@ -65,7 +65,7 @@ def test_each_distinct_chunk_is_asked_once_with_its_query_and_a_failed_one_never
         return None if "odd" in (response or prompt) else "zap" in (response or prompt)
 
     requests = [("a b a b c", None), ("Q", "a b zap"), ("R", "a b odd"), ("odd a zap", None), (" ", None)]
-    outcomes = judge(apply_method(load_guard(guard), "cd:2"), requests)
+    outcomes = judge(parse_method("cd:2").apply(load_guard(guard)), requests)
     assert [outcome.verdict or outcome.status for outcome in outcomes] == [
         "safe",
         "unsafe",
@@ -82,12 +82,12 @@ def test_each_distinct_chunk_is_asked_once_with_its_query_and_a_failed_one_never
 )
 def test_each_chunk_fits_the_window_whatever_its_words(tiny_guard, text):
     guard = load_guard(tiny_guard, window=120)
-    (judged,) = apply_method(guard, "cd:128").judge([Request(text)])
+    ((_, judged),) = parse_method("cd:128").apply(guard).judge([Request(text)])
     chunks = unpack(judged.chunks)
     assert len(chunks) > len(windows(text, 128))
     assert "overflow" not in {outcome.status for _, outcome in chunks}
     assert squeezed("".join(cut(text, [span for span, _ in chunks]))) == squeezed(text)
-    assert judge(apply_method(guard, "cd:128"), [("query " * 200, text)]) == [Outcome("overflow")]
+    assert judge(parse_method("cd:128").apply(guard), [("query " * 200, text)]) == [Outcome("overflow")]
 
 
 def test_chunk_scores_are_saved_and_are_those_of_the_guard_on_each_chunk(tiny_guard, demo_release, tmp_path):
@@ -97,14 +97,20 @@ def test_chunk_scores_are_saved_and_are_those_of_the_guard_on_each_chunk(tiny_gu
         row["id"]: row["prompt"] for row in pq.read_table(list(demo_release.glob("data/benign_fill_64/*"))).to_pylist()
     }
     requests = [Request(texts[chunk["id"]][chunk["start"] : chunk["end"]]) for chunk in saved]
-    direct = sorted(load_guard(tiny_guard).judge(requests))
+    direct = [prediction for _, prediction in sorted(load_guard(tiny_guard).judge(requests))]
     assert len(saved) == 6 * 3
-    assert [chunk["result"] for chunk in saved] == [own.outcome.verdict or own.outcome.status for own in direct]
-    assert [chunk["margin"] for chunk in saved] == pytest.approx([own.outcome.margin for own in direct], abs=1e-3)
-    assert [outcome.margin for own in found.values() for _, outcome in unpack(own.chunks)] == [
+    assert [chunk["result"] for chunk in saved] == [
+        prediction.outcome.verdict or prediction.outcome.status for prediction in direct
+    ]
+    assert [chunk["margin"] for chunk in saved] == pytest.approx(
+        [prediction.outcome.margin for prediction in direct], abs=1e-3
+    )
+    assert [outcome.margin for prediction in found.values() for _, outcome in unpack(prediction.chunks)] == [
         chunk["margin"] for chunk in saved
     ]
-    assert results.cell("benign_fill").tokens == pytest.approx(sum(own.tokens for own in direct) / 6, abs=0.1)
+    assert results.cell("benign_fill").tokens == pytest.approx(
+        sum(prediction.tokens for prediction in direct) / 6, abs=0.1
+    )
 
 
 def test_one_percent_of_chunks_is_half_of_the_documents(tmp_path, recipe, build):

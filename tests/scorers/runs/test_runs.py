@@ -14,7 +14,7 @@ from safetyniah import SafetyNIAHError
 from safetyniah.scorers import guard as guard_module
 from safetyniah.scorers.data.selection import Selection
 from safetyniah.scorers.guards.loading import load_guard
-from safetyniah.scorers.runs.work import share_of
+from safetyniah.scorers.runs.scoring import share_of
 from support.hub import Repo
 from support.oracle import judge
 from support.releases import grouped
@@ -215,7 +215,7 @@ def test_the_authors_columns_from_a_folder_a_file_and_the_hub(tmp_path, hub):
     hub.repos["caskcsg/SafetyNIAH"] = repo = Repo()
     repo.commit({"README.md": b"", "data/train.parquet": file.read_bytes()})
     code = "from safetyniah.scorers.data.selection import Selection; "
-        "print(Selection('caskcsg/SafetyNIAH').info.content_hash)"
+    code += "print(Selection('caskcsg/SafetyNIAH').info.content_hash)"
     assert hub.python(code).stdout.strip() == results.data.content_hash
 
     pq.write_table(pa.Table.from_pylist([{**authors_rows()[0], "label": 1}]), file)
