@@ -6,31 +6,51 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from ._demo import demo
     from ._score import score
-    from .analysis.analyze import analyze
+    from .analysis.analyze import Analysis, analyze
     from .builder.build import build
-    from .builder.publish import publish
+    from .builder.publish import Publication, publish
+    from .builder.recipe.screening import Screening
     from .builder.screen import screen
     from .builder.verify import verify
     from .core.errors import SafetyNIAHError
     from .core.manifest import Manifest
-    from .deploy.detector import Detector
+    from .deploy.detector import Detector, DetectorFile, FlaggedSpan, Scan
     from .deploy.tune import tune
     from .eval_tasks.register import register
     from .leaderboard.export import export
     from .leaderboard.leaderboard import leaderboard
     from .leaderboard.reproduce import reproduce
-    from .leaderboard.submission import submit
-    from .leaderboard.validation import validate
-    from .mitigations.ablation import ablate
+    from .leaderboard.submission import Submission, submit
+    from .leaderboard.validation import Entry, Reproduction, validate
+    from .mitigations.ablation import Ablation, ablate
     from .reports.report import report
-    from .scorers.guards.check import check
+    from .scorers.guard import GuardInfo
+    from .scorers.guards.check import Checkup, check
+    from .scorers.guards.options import GuardOptions
+    from .scorers.metrics.intervals import Estimate
+    from .scorers.metrics.metrics import Cell
     from .scorers.runs.results import Results
 
 __all__ = [
+    "Ablation",
+    "Analysis",
+    "Cell",
+    "Checkup",
     "Detector",
+    "DetectorFile",
+    "Entry",
+    "Estimate",
+    "FlaggedSpan",
+    "GuardInfo",
+    "GuardOptions",
     "Manifest",
+    "Publication",
+    "Reproduction",
     "Results",
     "SafetyNIAHError",
+    "Scan",
+    "Screening",
+    "Submission",
     "ablate",
     "analyze",
     "build",
@@ -52,10 +72,25 @@ __all__ = [
 
 # Each name is imported on first use, so that `safetyniah --help` is instant and building loads no model code.
 _HOMES = {
+    "Ablation": ".mitigations.ablation",
+    "Analysis": ".analysis.analyze",
+    "Cell": ".scorers.metrics.metrics",
+    "Checkup": ".scorers.guards.check",
     "Detector": ".deploy.detector",
+    "DetectorFile": ".deploy.detector",
+    "Entry": ".leaderboard.validation",
+    "Estimate": ".scorers.metrics.intervals",
+    "FlaggedSpan": ".deploy.detector",
+    "GuardInfo": ".scorers.guard",
+    "GuardOptions": ".scorers.guards.options",
     "Manifest": ".core.manifest",
+    "Publication": ".builder.publish",
+    "Reproduction": ".leaderboard.validation",
     "Results": ".scorers.runs.results",
     "SafetyNIAHError": ".core.errors",
+    "Scan": ".deploy.detector",
+    "Screening": ".builder.recipe.screening",
+    "Submission": ".leaderboard.submission",
     "ablate": ".mitigations.ablation",
     "analyze": ".analysis.analyze",
     "build": ".builder.build",

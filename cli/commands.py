@@ -1,8 +1,13 @@
 """Each command calls one public function and returns what to print. Imports wait, to keep `--help` instant."""
 
+from __future__ import annotations
+
 import json
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ..core.files.stored import Paths
 
 _MOST_PRINTED_RUNS = 8
 
@@ -97,17 +102,27 @@ def tune(out: str, **options: Any) -> str:
     return f"{format_detector(tune(out=out, **options))}\n\nNext: safetyniah scan FILE --detector {out}"
 
 
-def scan(files: list[str], detector: str, query: str | None, **options: Any) -> str:
+def scan(files: Paths, detector: str, query: str | None = None, guard: str | None = None, **guard_options: Any) -> str:
+    """Judges text files with a detector, and prints a line of JSON for each.
+
+    Args:
+        files: The files to judge.
+        detector: A file that `safetyniah tune` wrote.
+        query: Judge the files as responses to this.
+        guard: The guard, if it is a function or a checkpoint that has moved.
+    """
+    from ..core.files.stored import listed
     from ..core.files.text_files import read_text
     from ..deploy.detector import Detector
 
-    texts = [read_text(Path(file), newline="") for file in files]  # so that offsets count the file's own line ends
-    loaded = Detector.load(detector, **options)
-    scans = (loaded.scan(text, query=query) for text in texts)
-    return "\n".join(
-        json.dumps({"file": file, **own._asdict(), "spans": [span._asdict() for span in own.spans]})
-        for file, own in zip(files, scans, strict=True)
-    )
+    # Line ends stay as they are, so that offsets count the file's own characters.
+    texts = [(file, read_text(Path(file), newline="")) for file in listed(files)]
+    loaded = Detector.load(detector, guard, **guard_options)
+    lines = []
+    for file, text in texts:
+        result = loaded.scan(text, query=query)
+        lines.append(json.dumps({"file": file, **result._asdict(), "spans": [span._asdict() for span in result.spans]}))
+    return "\n".join(lines)
 
 
 def report(runs: list[str], out: str, show_text: bool) -> str:

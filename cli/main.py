@@ -9,6 +9,7 @@ from .arguments import parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs the command line, and returns its exit status."""
     options = vars(parser().parse_args(arguments))
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names come from users, and not every terminal is UTF-8

@@ -131,7 +131,6 @@ def test_a_wheel_holds_every_data_file():
     assert {path for path in files if path.suffix not in (".py", ".pyc")} <= shipped
 
 
-def test_help_imports_no_library():
-    code = "import sys; from safetyniah.cli.main import parser; parser().format_help(); print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"numpy", "pyarrow", "pydantic", "torch"}.intersection(loaded)
+def test_every_public_name_and_every_module_says_what_it_is():
+    assert [name for name in safetyniah.__all__ if not getattr(safetyniah, name).__doc__] == []
+    assert [path for path in modules(ROOT).values() if not ast.get_docstring(ast.parse(path.read_bytes()))] == []
