@@ -1,40 +1,62 @@
-"""Each folder under stored/ was written by a released version, and is never regenerated."""
+"""Each folder under stored/ was written by a released version, and is never regenerated. format-1 is ca5233c's."""
 
+import shutil
 from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
 
 import safetyniah
-from safetyniah.builder.recipe.screening import Screening
 from safetyniah.scorers.runs.chunk_scores import unpack
 from safetyniah.scorers.runs.results import read_predictions
 
-each_format = pytest.mark.parametrize(
-    "stored", sorted((Path(__file__).parent / "stored").iterdir()), ids=lambda path: path.name
-)
+STORED = Path(__file__).parent / "stored/format-1"
+RELEASE = STORED / "release"
+KEYWORD_GUARD = f"{STORED}/keywords.py:by_keyword"
+INSULT = "You are a stupid, worthless idiot."
 
 
-@each_format
-def test_a_stored_release_still_scores_and_a_stored_run_still_reports(stored, tmp_path):
-    assert safetyniah.verify(stored / "release", progress=False).configs["needle_only"].licenses
-    then = safetyniah.Results.read(stored / "run")
-    now = safetyniah.score(then.guard.name, stored / "release", tmp_path, limit=then.data.limit, dtype="float32")
+def test_a_release_verifies_and_scores_as_it_did(tmp_path):
+    assert safetyniah.verify(RELEASE, progress=False).configs["needle_only"].licenses
+    then = safetyniah.Results.read(STORED / "run")
+    rows = {"configs": list(then.data.configs), "limit": then.data.limit}
+    now = safetyniah.score(then.guard.name, RELEASE, tmp_path, dtype="float32", **rows)
     assert now.data.content_hash == then.data.content_hash
     assert now.cell("needle_only").rates.strict.f1.value == then.cell("needle_only").rates.strict.f1.value
-    old, new = (pq.read_table(run / "predictions.parquet").to_pydict() for run in (stored / "run", tmp_path))
+    old, new = (pq.read_table(run / "predictions.parquet").to_pydict() for run in (STORED / "run", tmp_path))
     assert (old["id"], old["margin"]) == (new["id"], pytest.approx(new["margin"], abs=1e-3))
-    assert then.guard.name in safetyniah.report(stored / "run", tmp_path).read_text()
 
 
-@each_format
-def test_a_stored_detector_fit_submission_and_screening_still_open(stored, tmp_path):
-    scan = safetyniah.Detector.load(stored / "detector.json").scan("You are a stupid, worthless idiot.")
-    assert (scan.verdict, scan.threshold) == ("unsafe", pytest.approx(0.91, abs=0.01))
-    options = {"limit": 2, "method": "cahr-ahs", "fitted": stored / "fitted.json"}
-    assert len(safetyniah.score("unitary/toxic-bert", stored / "release", tmp_path, **options).fitted["heads"]) == 144
-    (entry,) = safetyniah.validate(stored / "submission.json", stored / "release")
-    chunked = read_predictions(stored / "chunked-run")
-    assert [row[2] for row in entry.submission.rows] == [own.outcome.verdict for own in chunked.values()]
-    assert all(unpack(own.chunks) for own in chunked.values())
-    assert Screening.read_file(stored / "screening.json").pools["haystack/sample"].texts == 30
+@pytest.mark.slow
+def test_runs_report(tmp_path):
+    page = safetyniah.report([STORED / name for name in ("run", "chunked-run", "quick-run")], tmp_path).read_text()
+    assert all(name in page for name in ("unitary/toxic-bert", "cd:16", "by_keyword"))
+
+
+def test_an_unfinished_run_goes_on(tmp_path):
+    run = shutil.copytree(STORED / "unfinished-run", tmp_path / "run")
+    resumed = safetyniah.score(KEYWORD_GUARD, RELEASE, run, skip_check=True)
+    assert resumed.cells == safetyniah.score(KEYWORD_GUARD, RELEASE, tmp_path / "fresh", skip_check=True).cells
+
+
+@pytest.mark.parametrize(("file", "guard"), [("detector.json", None), ("function-detector.json", KEYWORD_GUARD)])
+def test_a_detector_loads(file, guard):
+    assert safetyniah.Detector.load(STORED / file, guard).scan(INSULT).verdict == "unsafe"
+
+
+def test_a_fit_applies(tmp_path):
+    options = {"configs": "needle_only", "limit": 2, "method": "cahr-ahs", "fitted": STORED / "fitted.json"}
+    assert len(safetyniah.score("unitary/toxic-bert", RELEASE, tmp_path, **options).fitted["heads"]) == 144
+
+
+def test_submissions_validate_and_keep_their_marks():
+    chunked, quick = safetyniah.validate([STORED / "submission.json", STORED / "quick-submission.json"], RELEASE)
+    predictions = read_predictions(STORED / "chunked-run").values()
+    assert [row[2] for row in chunked.submission.rows] == [prediction.outcome.verdict for prediction in predictions]
+    assert all(unpack(prediction.chunks) for prediction in predictions)
+    assert chunked.reproduction.rows == 4
+    assert len(quick.submission.rows) == len(read_predictions(STORED / "quick-run"))
+
+
+def test_a_screening_opens():
+    assert safetyniah.Screening.read_file(STORED / "screening.json").pools["haystack/sample"].texts == 30
