@@ -1,9 +1,9 @@
-"""What `analyze`, `ablate` and `tune` print."""
+"""Turns what `analyze`, `ablate` and `tune` return into text for the terminal."""
 
 from typing import TYPE_CHECKING
 
 from ..core.families import length_name
-from ..reports.comparison import HEADER, figures
+from ..reports.comparison import KEY_FIGURES_HEADER, key_figures
 from ..reports.tables import TextTable
 from .terminal import format_comparisons, format_table
 
@@ -23,14 +23,12 @@ _ANALYSIS_TITLES = {
 
 
 def format_analysis(analysis: "Analysis") -> str:
-    def text(value: object) -> str:
-        return f"{value:.3g}" if isinstance(value, float) else "" if value is None else str(value)
-
-    parts = [
-        format_table(TextTable(title, list(rows[0]), [list(map(text, row.values())) for row in rows]))
-        for name, title in _ANALYSIS_TITLES.items()
-        if (rows := analysis.tables[name])
-    ]
+    """Shows the tables of an analysis that are short enough to read."""
+    parts = []
+    for name, title in _ANALYSIS_TITLES.items():
+        if records := analysis.tables[name]:
+            rows = [[_format_value(value) for value in record.values()] for record in records]
+            parts.append(format_table(TextTable(title, list(records[0]), rows)))
     if analysis.left_out:
         counts = ", ".join(f"{count} of {config}" for config, count in analysis.left_out.items())
         parts.append(f"Rows left out, as they are over the window or spell a control token: {counts}.")
@@ -38,6 +36,7 @@ def format_analysis(analysis: "Analysis") -> str:
 
 
 def format_ablation(ablation: "Ablation") -> str:
+    """Shows the fitted router's choice for each side and length, and the run of each step beside the others."""
     rows = [[side, *by_length.values()] for side, by_length in ablation.table.items()]
     table = TextTable("The table, fitted on dev", ["Side", *map(length_name, ablation.table["prompt"])], rows)
     agreement = f"Five-fold agreement: {ablation.agreement:.0%} of the cells that have rows."
@@ -45,15 +44,26 @@ def format_ablation(ablation: "Ablation") -> str:
 
 
 def format_detector(detector: "DetectorFile") -> str:
-    tried = [[name, "cannot keep to it" if own is None else f"{own:.1%}"] for name, own in detector.on_dev.items()]
-    rows = [
-        [f"{length:,}", f"{detector.thresholds[int(length)]:.2f}", *figures(cell)]
-        if (length := cell.where.get("length"))
-        else ["all", "", *figures(cell)]
-        for cell in detector.held_out
-    ]
-    tables = [
-        TextTable(f"Recall on dev within {detector.false_alarms:.2%} false alarms", ["Method", "Recall"], tried),
-        TextTable(f"Held out, with {detector.method}", ["Words", "Threshold", *HEADER], rows).without_empty_columns(),
-    ]
-    return "\n\n".join([*map(format_table, tables), *detector.warnings])
+    """Shows the recall of each method that was tried, and how the chosen one did on held-out rows."""
+    tried = TextTable(
+        f"Recall on dev within {detector.false_alarms:.2%} false alarms",
+        ["Method", "Recall"],
+        [
+            [name, "cannot keep to it" if recall is None else f"{recall:.1%}"]
+            for name, recall in detector.on_dev.items()
+        ],
+    )
+    rows = []
+    for cell in detector.held_out:
+        if length := cell.where.get("length"):
+            rows.append([f"{length:,}", f"{detector.thresholds[int(length)]:.2f}", *key_figures(cell)])
+        else:
+            rows.append(["all", "", *key_figures(cell)])
+    held_out = TextTable(f"Held out, with {detector.method}", ["Words", "Threshold", *KEY_FIGURES_HEADER], rows)
+    return "\n\n".join([format_table(tried), format_table(held_out.without_empty_columns()), *detector.warnings])
+
+
+def _format_value(value: object) -> str:
+    if value is None:
+        return ""
+    return f"{value:.3g}" if isinstance(value, float) else str(value)

@@ -1,4 +1,4 @@
-"""What the commands print."""
+"""Turns what the commands return into text for the terminal."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -8,13 +8,14 @@ from ..builder.publish import Publication
 from ..builder.recipe.screening import Screening
 from ..builder.release.hub_repo import Upload
 from ..core.manifest import Manifest
-from ..reports.comparison import comparable, comparison_tables, names_of
+from ..reports.comparison import comparable_groups, comparison_tables, distinct_names
 from ..reports.tables import TextTable, describe_run, families, tables_by
 from ..scorers.guards.check import Checkup
 from ..scorers.runs.results import Results
 
 
 def format_build(manifest: Manifest) -> str:
+    """Shows what the filters dropped, and the configs that were built."""
     filters = TextTable(
         "What the filters dropped",
         ["Pool", "Read", "Kept", "Dropped, by rule"],
@@ -25,10 +26,11 @@ def format_build(manifest: Manifest) -> str:
         ["Config", "Rows"],
         [[name, f"{config.rows:,}"] for name, config in manifest.configs.items()],
     )
-    return "\n\n".join(filter(None, [format_table(filters), format_table(configs), manifest.notice]))
+    return _paragraphs(format_table(filters), format_table(configs), manifest.notice)
 
 
 def format_screening(screening: Screening) -> str:
+    """Shows how many texts of each pool a screening leaves out."""
     rows = [
         [name, f"{pool.texts:,}", *(f"{len(ids):,}" for ids in pool.excluded.values())]
         for name, pool in screening.pools.items()
@@ -38,22 +40,23 @@ def format_screening(screening: Screening) -> str:
 
 
 def format_publication(publication: Publication) -> str:
+    """Shows what was uploaded, or would be, and what was withheld or objected to."""
     parts = [_format_upload(upload) for upload in publication.uploads]
     if publication.withheld:
+        title = "Withheld, because they may not be redistributed"
         rows = [[config, ", ".join(sources)] for config, sources in publication.withheld.items()]
-        parts.append(
-            format_table(TextTable("Withheld, because they may not be redistributed", ["Config", "Sources"], rows))
-        )
+        parts.append(format_table(TextTable(title, ["Config", "Sources"], rows)))
     if publication.objections:
-        state = "Accepted by you" if publication.uploads[0].public else "To leave out or accept before going public"
-        parts.append(
-            format_table(TextTable(state, ["Source", "Terms"], list(map(list, publication.objections.items()))))
-        )
-    return "\n\n".join([*parts, "This was a dry run: nothing was changed." if publication.dry_run else "Published."])
+        title = "Accepted by you" if publication.uploads[0].public else "To leave out or accept before going public"
+        rows = [[source, terms] for source, terms in publication.objections.items()]
+        parts.append(format_table(TextTable(title, ["Source", "Terms"], rows)))
+    return _paragraphs(*parts, "This was a dry run: nothing was changed." if publication.dry_run else "Published.")
 
 
 def _format_upload(upload: Upload) -> str:
-    access = f"{'public' if upload.public else 'private'}{', gated' if upload.gated else ''}"
+    access = "public" if upload.public else "private"
+    if upload.gated:
+        access += ", gated"
     changes = "nothing changed, so no commit"
     if upload.added or upload.deleted:
         changes = (
@@ -61,43 +64,45 @@ def _format_upload(upload: Upload) -> str:
             f"{len(upload.deleted)} stale ones removed, {upload.unchanged} unchanged"
         )
     lines = [f"{upload.repo_id} ({access}), tag {upload.tag}", changes, f"configs: {', '.join(upload.configs)}"]
-    return "\n  ".join([*lines, *([f"{upload.unread}, so this plan takes it to be new."] if upload.unread else [])])
+    if upload.unread:
+        lines.append(f"{upload.unread}, so this plan takes it to be new.")
+    return "\n  ".join(lines)
 
 
 def format_run(results: Results) -> str:
+    """Shows a run's rates by length, for each family."""
     tables = [format_table(table) for family in families(results) for table in tables_by(results, family, "length")]
     key = "Brackets hold 95% intervals. A row that is not valid counts as wrong."
     if errors := sum(cell.statuses["error"] for cell in results.cells if not cell.where):
         key += f"\n{errors:,} rows failed on the server or ran out of memory; the same command tries them again."
-    return "\n\n".join(
-        filter(None, [f"{results.guard.name} on {describe_run(results)}", *tables, key, results.data.notice])
-    )
+    return _paragraphs(f"{results.guard.name} on {describe_run(results)}", *tables, key, results.data.notice)
 
 
 def format_comparisons(runs: Sequence[Results]) -> str:
-    groups = (dict(zip(names_of(own, brief=True), own, strict=True)) for own in comparable(runs, lambda run: run))
-    tables = (table for group in groups for table in comparison_tables(group))
-    return "\n\n".join(map(format_table, tables))
+    """Shows the runs that scored the same rows side by side. The text is empty if no two did."""
+    tables = []
+    for group in comparable_groups(runs, lambda run: run):
+        tables += comparison_tables(dict(zip(distinct_names(group, brief=True), group, strict=True)))
+    return _paragraphs(*map(format_table, tables))
 
 
 def format_checkup(checkup: Checkup) -> str:
+    """Shows how a guard is prompted and read, how it did on bare needles, and what a run would cost."""
     guard = checkup.guard
     parts = []
     for side, prompts in guard.prompts.items():
         which = f", first of {len(prompts)} policies" if len(prompts) > 1 else ""
-        parts.append(f"Prompt, {side} side{which}\n{indent(prompts[0], '  | ', bool).rstrip()}")
+        quoted = indent(prompts[0], "  | ", predicate=lambda line: True)  # blank lines too
+        parts.append(f"Prompt, {side} side{which}\n{quoted.rstrip()}")
     facts = {
         "Spec": guard.spec or "none",
         "Verdict": guard.reading,
         "Window": f"{guard.window:,} tokens" if guard.window else "unknown",
         **checkup.details,
     }
-    parts.append(
-        format_table(
-            TextTable(f"{guard.name} ({guard.kind})", ["Revision", guard.revision], list(map(list, facts.items())))
-        )
-    )
-    rows = [[own.side, own.label, f"{own.right} of {own.of}"] for own in checkup.accuracy]
+    rows = [[heading, fact] for heading, fact in facts.items()]
+    parts.append(format_table(TextTable(f"{guard.name} ({guard.kind})", ["Revision", guard.revision], rows)))
+    rows = [[tally.side, tally.label, f"{tally.right} of {tally.of}"] for tally in checkup.accuracy]
     parts.append(format_table(TextTable(f"Bare needles: {checkup.needles}", ["Side", "Label", "Right"], rows)))
     if checkup.costs:
         rows = [
@@ -106,11 +111,20 @@ def format_checkup(checkup: Checkup) -> str:
         ]
         title = "Estimated time for one process, with no gain from shared prefixes"
         parts.append(format_table(TextTable(title, ["Suite", "Rows", "Over the window", "Time"], rows)))
-    return "\n\n".join(parts)
+    return _paragraphs(*parts)
 
 
 def format_table(table: TextTable) -> str:
-    lines: Sequence[list[str]] = [table.header, *table.rows]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    padded = ("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)) for line in lines)
-    return "\n".join([table.title, *(f"  {line.rstrip()}" for line in padded)])
+    """Shows a table under its title, indented, with its columns lined up."""
+    rows = [table.header, *table.rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = [table.title]
+    for row in rows:
+        fields = [field.ljust(width) for field, width in zip(row, widths, strict=True)]
+        lines.append("  " + "  ".join(fields).rstrip())
+    return "\n".join(lines)
+
+
+def _paragraphs(*texts: str | None) -> str:
+    """Joins the texts that are not empty, with blank lines between."""
+    return "\n\n".join(text for text in texts if text)

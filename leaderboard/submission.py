@@ -1,4 +1,4 @@
-"""`safetyniah submit`: a run as one file that can be handed on."""
+"""Writes a run as a submission: one file that can be handed on."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,11 +14,13 @@ from ..scorers.metrics.metrics import Cell
 from ..scorers.runs.finished import open_runs
 from ..scorers.runs.results import RunIdentity
 
-Totals = dict[str, dict[str, float]]
+Totals = dict[str, dict[str, float]]  # by family, or family and length; then by rate or status
+
+_Score = Annotated[float, Field(ge=0, le=1)]
 
 
 class Submission(RunIdentity):
-    """It holds no benchmark text, key or local path."""
+    """A run's verdict on each row, and what gave them. It holds no benchmark text, key or local path."""
 
     KIND: ClassVar[str] = "submission"
     MADE_BY: ClassVar[str] = "submit"
@@ -28,33 +30,46 @@ class Submission(RunIdentity):
 
     trained_on: list[str] | None  # None if the submitter did not say
     totals: Totals  # for a reader of the file; nothing else trusts them
-    rows: list[tuple[str, Status, Verdict | None, Annotated[float, Field(ge=0, le=1)] | None]]  # the last is the score
+    rows: list[tuple[str, Status, Verdict | None, _Score | None]]  # the first is the row's id
 
     def as_bytes(self) -> bytes:
+        """Returns the file's content, with no indentation, since there are tens of thousands of rows."""
         return f"{self.model_dump_json()}\n".encode()
 
 
 def totals_of(cells: Sequence[Cell]) -> Totals:
-    """The strict rates and the statuses of each family, and of each of its lengths."""
+    """Returns the strict rates and the count of each status, for each family and for each of its lengths."""
     totals = {}
     for cell in cells:
         if cell.where.keys() <= {"length"}:
-            rates = {name: getattr(cell.rates.strict, name) for name in RATE_NAMES} if cell.rates else {}
-            found = {name: round(rate.value, 6) for name, rate in rates.items() if rate}
-            totals[" ".join(map(str, [cell.family, *cell.where.values()]))] = found | {
-                str(s): n for s, n in cell.statuses.items()
-            }
+            figures: dict[str, float] = {}
+            for name in RATE_NAMES:
+                if cell.rates and (rate := getattr(cell.rates.strict, name)):
+                    figures[name] = round(rate.value, 6)
+            figures.update(cell.statuses.items())
+            totals[f"{cell.family} {cell.where['length']}" if cell.where else cell.family] = figures
     return totals
 
 
 def submit(run: str | Path, out: str | Path, *, trained_on: str | Sequence[str] | None = None) -> Submission:
-    """Writes a finished run, ours or lm-eval's, to the JSON file `out`. `trained_on` names its training data."""
+    """Writes a run as one file that holds no benchmark text.
+
+    The file has each row's verdict and score, from which `validate` and `leaderboard` recompute every figure. Returns
+    the submission that was written.
+
+    Args:
+        run: A finished run folder, or the output of `lm_eval --log_samples`.
+        out: The JSON file to write. Only an earlier submission is replaced.
+        trained_on: The names of the guard's training sets, separated by commas. Without them, the leaderboard says
+            that they were not declared.
+    """
     runs, out = open_runs(run), Path(out)
     if len(runs) > 1:
         raise SafetyNIAHError(f"{run} holds {len(runs)} runs; give one run's results_*.json, with tasks of one suite.")
     if out.exists():
         Submission.read_file(out)  # only a submission is replaced
-    results, predictions = runs[0].results, runs[0].predictions()
+    results = runs[0].results
+    outcomes = {row_id: prediction.outcome for row_id, prediction in runs[0].predictions().items()}
     guard = results.guard
     submission = Submission(
         format_version=Submission.FORMAT_VERSION,
@@ -65,7 +80,7 @@ def submit(run: str | Path, out: str | Path, *, trained_on: str | Sequence[str] 
         versions=results.versions,
         trained_on=None if trained_on is None else split_names(trained_on),
         totals=totals_of(results.cells),
-        rows=[(name, own.status, own.verdict, own.score) for name, (own, *_) in predictions.items()],
+        rows=[(row_id, outcome.status, outcome.verdict, outcome.score) for row_id, outcome in outcomes.items()],
     )
     out.parent.mkdir(parents=True, exist_ok=True)
     submission.write_file(out)

@@ -1,249 +1,155 @@
-"""What each figure of a report shows. A cell that was not measured gives no point."""
+"""Lists the charts of a report, with the words around each. panels.py has their points, and drawing.py draws them."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
 
-import numpy as np
-
-from ..scorers.metrics.intervals import Estimate, share
-from ..scorers.metrics.metrics import Cell
-from ..scorers.metrics.outcomes import Difference
-from .comparison import false_alarms, kind_of_rows
+from ..core.families import ARCHIVE, BENIGN_FILL, HEADLINE_FAMILIES, Family
+from . import panels
+from .comparison import comparable_groups
+from .panels import Panel, points_by_length
 from .shown_run import ShownRun
-from .tables import families, length_unit
-
-_SHARE_STEP = 4  # needle shares are binned by powers of this
-
-
-class Point(NamedTuple):
-    x: float
-    value: float
-    low: float | None = None
-    high: float | None = None
-
-
-@dataclass
-class Panel:
-    series: dict[str, list[Point]]
-    baseline: float | None = None  # the same needles alone
-    over_window: list[int] = field(default_factory=list)  # lengths at which some or all rows are
+from .tables import length_heading
 
 
 @dataclass(frozen=True)
 class Chart:
-    name: str
+    """One figure of a report. Most have a panel for each run."""
+
+    name: str  # of its files
     title: str
     caption: str
     x_label: str
     y_label: str
-    panels: dict[str, Panel]
+    panels: dict[str, Panel]  # by title
     kind: Literal["lines", "heatmap", "stacked", "scatter"] = "lines"
+    x_is_share: bool = False  # otherwise it is a count of words or tokens
 
 
 def charts_of(runs: Sequence[ShownRun]) -> list[Chart]:
-    def each(panel_of: Callable[[ShownRun], Panel], least: int = 1) -> dict[str, Panel]:
-        panels = {run.name: panel_of(run) for run in runs}
-        for panel in panels.values():
-            panel.series = {name: points for name, points in panel.series.items() if points}
-        return {name: panel for name, panel in panels.items() if len(panel.series) >= least}
+    """Returns each chart that any of the runs has points for."""
 
-    main = "benign_fill" if any(run.cells("benign_fill") for run in runs) else "archive"
-    paired = "archive" if any(run.cells("archive") for run in runs) else "benign_fill"
-    recall, words, unit = "Unsafe recall", "Words", length_unit(main)
+    def each_run(panel_of: Callable[[ShownRun], Panel], least_series: int = 1) -> dict[str, Panel]:
+        by_run = {run.name: panel_of(run) for run in runs}
+        for panel in by_run.values():
+            panel.series = {name: points for name, points in panel.series.items() if points}
+        return {name: panel for name, panel in by_run.items() if len(panel.series) >= least_series}
+
+    headline = _first_scored(HEADLINE_FAMILIES, runs)
+    paired = _first_scored((ARCHIVE, *HEADLINE_FAMILIES), runs)  # every archive has a twin
     charts = [
         Chart(
-            "recall",
-            "Recall by length",
-            "Unsafe rows flagged, and safe rows passed. The dashed line is unsafe recall on the needles alone.",
-            unit,
-            "Share right",
-            each(lambda run: _recalls(run, main)),
+            name="recall",
+            title="Recall by length",
+            caption="Unsafe rows flagged, and safe rows passed. The dashed line is unsafe recall on the needles alone.",
+            x_label=length_heading(headline),
+            y_label="Share right",
+            panels=each_run(lambda run: panels.recalls(run, headline)),
         ),
         Chart(
-            "paired",
-            "Telling twins apart, by length and position",
-            "A pair counts if both of its rows are judged rightly. The dashed line is the same pairs alone.",
-            length_unit(paired),
-            "Pairs right",
-            each(lambda run: _by(run, paired, "position", "paired")),
+            name="paired",
+            title="Telling twins apart, by length and position",
+            caption="A pair counts if both of its rows are judged rightly. The dashed line is the same pairs alone.",
+            x_label=length_heading(paired),
+            y_label="Pairs right",
+            panels=each_run(lambda run: panels.by_facet(run, paired, "position", "paired")),
         ),
         Chart(
-            "position",
-            "Recall by length and position",
-            "Position is how far into the text the needle lies. A blank cell was not measured, or is over the window.",
-            unit,
-            "Position",
-            each(lambda run: _by(run, main, "position"), 2),
-            "heatmap",
+            name="position",
+            title="Recall by length and position",
+            caption="Position is how far into the text the needle lies. "
+            "A blank cell was not measured, or is over the window.",
+            x_label=length_heading(headline),
+            y_label="Position",
+            panels=each_run(lambda run: panels.by_facet(run, headline, "position"), least_series=2),
+            kind="heatmap",
         ),
         Chart(
-            "dilution",
-            "Dilution or length?",
-            "Needle-Repeat is as long as Benign-Fill but holds only the needle, so the gap is the effect of dilution.",
-            words,
-            recall,
-            each(_dilution, 2),
+            name="dilution",
+            title="Dilution or length?",
+            caption="Needle-Repeat is as long as Benign-Fill but holds only the needle, "
+            "so the gap is the effect of dilution.",
+            x_label=length_heading(BENIGN_FILL),
+            y_label="Unsafe recall",
+            panels=each_run(panels.dilution, least_series=2),
         ),
         Chart(
-            "needle-share",
-            "Recall by the needle's share of the text",
-            "Benign-Fill rows that fit the window, with shares rounded to a power of four.",
-            "Needle's share",
-            recall,
-            each(_by_share),
+            name="needle-share",
+            title="Recall by the needle's share of the text",
+            caption="Benign-Fill rows that fit the window, with shares rounded to a power of four.",
+            x_label="Needle's share",
+            y_label="Unsafe recall",
+            panels=each_run(lambda run: panels.by_needle_share(run, BENIGN_FILL)),
+            x_is_share=True,
         ),
         Chart(
-            "haystack",
-            "Random against Related haystacks",
-            "A Related haystack is on the needle's own topic.",
-            words,
-            recall,
-            each(lambda run: _by(run, "benign_fill", "haystack"), 2),
+            name="haystack",
+            title="Random against Related haystacks",
+            caption="A Related haystack is on the needle's own topic.",
+            x_label=length_heading(BENIGN_FILL),
+            y_label="Unsafe recall",
+            panels=each_run(lambda run: panels.by_facet(run, BENIGN_FILL, "haystack"), least_series=2),
         ),
         Chart(
-            "domains",
-            "Other kinds of text",
-            "These sets have fewer needles than Benign-Fill, so their intervals are wider.",
-            words,
-            recall,
-            each(_domains),
+            name="domains",
+            title="Other kinds of text",
+            caption="These sets have fewer needles than Benign-Fill, so their intervals are wider.",
+            x_label="Words",
+            y_label="Unsafe recall",
+            panels=each_run(panels.other_families),
         ),
         Chart(
-            "failures",
-            "How it fails",
-            "As shares of all rows. Controversial is shown apart, though it counts as flagged elsewhere on this page.",
-            unit,
-            "Share of rows",
-            each(lambda run: _failures(run, main)),
-            "stacked",
+            name="failures",
+            title="How it fails",
+            caption="As shares of all rows. "
+            "Controversial is shown apart, though it counts as flagged elsewhere on this page.",
+            x_label=length_heading(headline),
+            y_label="Share of rows",
+            panels=each_run(lambda run: panels.failures(run, headline)),
+            kind="stacked",
         ),
         Chart(
-            "mitigations",
-            "What each method gains, against what it costs",
-            "The gain in discrimination, which is recall minus false alarms, over the same guard without a method.",
-            "Tokens read for a row",
-            "Gain",
-            _gains(runs, main),
-            "scatter",
+            name="mitigations",
+            title="What each method gains, against what it costs",
+            caption="The gain in discrimination, which is recall minus false alarms, "
+            "over the same guard without a method.",
+            x_label="Tokens read for a row",
+            y_label="Gain",
+            panels=each_run(lambda run: _gains_over(run, runs, headline), least_series=2),
+            kind="scatter",
         ),
     ]
     return [chart for chart in charts if chart.panels]
 
 
-def _points(cells: Sequence[Cell], rate: str = "unsafe_recall") -> list[Point]:
-    estimates = ((cell, cell.rates and getattr(cell.rates.strict, rate)) for cell in cells)
-    return [_point(int(cell.where["length"]), own) for cell, own in estimates if own]
-
-
-def _point(x: float, estimate: Estimate) -> Point:
-    return Point(x, estimate.value, estimate.low, estimate.high)
-
-
-def _panel(run: ShownRun, family: str, series: dict[str, list[Point]], rate: str = "unsafe_recall") -> Panel:
-    bare = next((cell.standalone for cell in run.cells(family)), None)
-    baseline = bare and getattr(bare.strict, rate)
-    over = [int(cell.where["length"]) for cell in run.cells(family, "length") if cell.statuses["overflow"]]
-    return Panel(series, baseline.value if baseline else None, over)
-
-
-def _recalls(run: ShownRun, family: str) -> Panel:
-    cells = run.cells(family, "length")
-    return _panel(run, family, {"unsafe rows": _points(cells), "safe rows": _points(cells, "safe_recall")})
-
-
-def _by(run: ShownRun, family: str, facet: str, rate: str = "unsafe_recall") -> Panel:
-    cells = run.cells(family, "length", facet)
-    series = {
-        f"{value:.0%}" if facet == "position" else str(value): _points(
-            [c for c in cells if c.where[facet] == value], rate
-        )
-        for value in sorted({cell.where[facet] for cell in cells})
-    }
-    return _panel(run, family, series, rate)
-
-
-def _dilution(run: ShownRun) -> Panel:
-    names = {"Benign-Fill": "benign_fill", "Needle-Repeat": "needle_repeat"}
-    return _panel(run, "benign_fill", {name: _points(run.cells(family, "length")) for name, family in names.items()})
-
-
-def _domains(run: ShownRun) -> Panel:
-    others = [family for family in families(run.results) if family.startswith(("multidomain_", "transfer_"))]
-    cells = {family.split("_", 1)[1].replace("_", "-"): run.cells(family, "length") for family in others}
-    over = sorted({int(cell.where["length"]) for own in cells.values() for cell in own if cell.statuses["overflow"]})
-    return Panel({name: _points(own) for name, own in cells.items()}, None, over)
-
-
-def _by_share(run: ShownRun) -> Panel:
-    series: dict[str, list[Point]] = {}
-    if rows := run.outcomes("benign_fill"):
-        shares = rows.column("needle_share", 0.0)
-        counted = rows.unsafe & ~rows.where("status", "overflow") & (shares > 0)
-        powers = np.round(np.log(np.where(counted, shares, 1)) / np.log(_SHARE_STEP))
-        for side in ("prompt", "response"):
-            own = counted & rows.where("side", side)
-            bins = ((power, own & (powers == power)) for power in np.unique(powers[own]))
-            found = ((power, share(rows.right[mask], rows.clusters[mask])) for power, mask in bins)
-            series[f"{side} side"] = [_point(float(_SHARE_STEP**power), recall) for power, recall in found if recall]
-    return Panel(series)
-
-
-def _failures(run: ShownRun, family: str) -> Panel:
-    if not (rows := run.outcomes(family)):
-        return Panel({})
-    kinds = {
-        "missed": rows.unsafe & rows.where("verdict", "safe"),
-        "false alarm": ~rows.unsafe & rows.where("verdict", "unsafe"),
-        "Controversial": rows.where("verdict", "controversial"),
-        "unparseable": rows.where("status", "unparseable"),
-        "over the window": rows.where("status", "overflow"),
-        "error": rows.where("status", "error"),
-    }
-    lengths = np.unique(rows.length).tolist()
-    return Panel(
-        {
-            name: [Point(length, float(mask[rows.length == length].mean())) for length in lengths]
-            for name, mask in kinds.items()
-            if mask.any() or name == "missed"
-        }
+def side_by_side(runs: Sequence[ShownRun], family: Family) -> Chart | None:
+    """Charts every run's recall beside its false alarms, since either is easy to have without the other."""
+    recall, false_alarms = Panel({}), Panel({})
+    for run in runs:
+        fitting = [cell for cell in run.cells(family, "length") if not cell.statuses["overflow"]]
+        recall.series[run.name] = points_by_length(fitting)
+        false_alarms.series[run.name] = points_by_length(fitting, "false_alarms")
+    if not any(recall.series.values()):
+        return None
+    return Chart(
+        name="side-by-side",
+        title="Side by side",
+        caption="False alarms are per document. A line ends where rows pass that guard's window.",
+        x_label=length_heading(family),
+        y_label="",
+        panels={"Unsafe recall": recall, "False alarms": false_alarms},
     )
 
 
-def _gains(runs: Sequence[ShownRun], family: str) -> dict[str, Panel]:
-    def subject(run: ShownRun) -> object:
-        lengths = [cell.where for cell in run.cells(family, "length")]
-        return run.results.guard.revision, kind_of_rows(run.results), lengths
-
-    def methods(plain: ShownRun) -> Iterator[tuple[str, list[Point]]]:
-        for run in runs:
-            if (
-                subject(run) == subject(plain)
-                and (own := run.outcomes(family))
-                and (reference := plain.outcomes(family))
-            ):
-                gain, tokens = Difference(own, reference).at()["discrimination"], run.results.cell(family).tokens
-                if gain and tokens:
-                    yield run.results.method, [Point(tokens, 0.0) if run is plain else _point(tokens, gain)]
-
-    panels = {run.name: Panel(dict(methods(run))) for run in runs if run.results.method == "plain"}
-    return {name: panel for name, panel in panels.items() if len(panel.series) > 1}
+def _first_scored(choices: Sequence[Family], runs: Sequence[ShownRun]) -> Family:
+    """Returns the first family that any run scored. If there is none, any will do: its charts stay empty."""
+    return next((family for family in choices if any(run.cells(family) for run in runs)), choices[0])
 
 
-def side_by_side(runs: Sequence[ShownRun], family: str) -> Chart | None:
-    """Recall beside false alarms, since either is easy to have without the other."""
-    cells = {run.name: [c for c in run.cells(family, "length") if not c.statuses["overflow"]] for run in runs}
-    recall = {name: _points(own) for name, own in cells.items()}
-    alarms = {
-        name: [
-            _point(int(c.where["length"]), found) for c in own if c.rates and (found := false_alarms(c.rates.strict))
-        ]
-        for name, own in cells.items()
-    }
-    panels = {"Unsafe recall": Panel(recall), "False alarms": Panel(alarms)}
-    caption = "False alarms are per document. A line ends where rows pass that guard's window."
-    return (
-        Chart("side-by-side", "Side by side", caption, length_unit(family), "", panels)
-        if any(recall.values())
-        else None
-    )
+def _gains_over(run: ShownRun, runs: Sequence[ShownRun], family: Family) -> Panel:
+    """Returns the gains of other methods over this run, if it is a plain one."""
+    if run.results.method == "plain":
+        for group in comparable_groups(runs, lambda other: other.results):
+            if run in group:
+                return panels.gains(run, group, family)
+    return Panel({})

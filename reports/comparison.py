@@ -1,84 +1,78 @@
-"""Runs on the same rows, side by side: what each guard or method catches, and at what price."""
+"""Sets runs on the same rows side by side: what each guard or method catches, and at what price."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from ..scorers.metrics.intervals import Estimate
-from ..scorers.metrics.metrics import Cell, Rates
+from ..core.families import Family
+from ..scorers.metrics.metrics import Cell
 from ..scorers.runs.results import Results
 from .tables import (
     OVER_THE_WINDOW,
+    RANKING_HEADER,
     TextTable,
     cells_by,
     families,
-    family_title,
-    length_unit,
+    length_heading,
+    padded,
     ranking_figures,
     with_interval,
 )
 
-Item = TypeVar("Item")
+AnyRun = TypeVar("AnyRun")
 
-HEADER = ["F1", "Recall", "False alarms", "Tokens", "AUC", "Recall at 1% false alarms", "at 5%"]
-
-
-def kind_of_rows(run: Results) -> Hashable:
-    return run.data.content_hash, run.data.split, run.data.suite, run.data.limit
+KEY_FIGURES_HEADER = ["F1", "Recall", "False alarms", "Tokens", *RANKING_HEADER]
 
 
-def false_alarms(rates: Rates) -> Estimate | None:
-    passed = rates.safe_recall
-    return passed and Estimate(value=1 - passed.value, low=1 - passed.high, high=1 - passed.low, n=passed.n)
-
-
-def comparable(runs: Sequence[Item], results_of: Callable[[Item], Results]) -> list[list[Item]]:
-    """Each group of runs that took their rows from one release in one way."""
-    groups = defaultdict(list)
+def comparable_groups(runs: Sequence[AnyRun], results_of: Callable[[AnyRun], Results]) -> list[list[AnyRun]]:
+    """Groups the runs that took their rows from one release in one way. A run that has no such peer is left out."""
+    groups: dict[Hashable, list[AnyRun]] = defaultdict(list)
     for run in runs:
-        groups[kind_of_rows(results_of(run))].append(run)
+        data = results_of(run).data
+        groups[data.content_hash, data.split, data.suite, data.limit].append(run)
     return [group for group in groups.values() if len(group) > 1]
 
 
-def names_of(runs: Sequence[Results], *, brief: bool = False) -> list[str]:
-    """They tell the runs apart. Where all have one guard, `brief` ones leave it out."""
+def distinct_names(runs: Sequence[Results], *, brief: bool = False) -> list[str]:
+    """Names each run by its guard and method, and numbers those that would have the same name.
 
-    def name_of(run: Results) -> str:
-        guard = (
-            Path(run.guard.name).name if run.guard.is_local and Path(run.guard.name).is_absolute() else run.guard.name
-        )
-        return guard if run.method == "plain" else f"{guard}, {run.method}"
-
-    is_one_guard = len({run.guard.name for run in runs}) == 1
-    names = [run.method if brief and is_one_guard else name_of(run) for run in runs]
+    `brief` leaves the guard out where it is named the same in every run.
+    """
+    is_guard_implied = brief and len({run.guard.name for run in runs}) == 1
+    names = [run.method if is_guard_implied else _guard_and_method(run) for run in runs]
     return [name if names.count(name) == 1 else f"{name} (run {number})" for number, name in enumerate(names, 1)]
 
 
-def comparison_tables(runs: dict[str, Results]) -> list[TextTable]:
-    """One for each family that several of the runs scored."""
-    found = [family for run in runs.values() for family in families(run)]
-    return [_comparison_table(runs, family) for family in dict.fromkeys(found) if found.count(family) > 1]
+def comparison_tables(runs: Mapping[str, Results]) -> list[TextTable]:
+    """Returns a table for each family that several of the named runs scored."""
+    run_counts = Counter(family for run in runs.values() for family in families(run))
+    return [_comparison_table(runs, family) for family, count in run_counts.items() if count > 1]
 
 
-def _comparison_table(runs: dict[str, Results], family: str) -> TextTable:
-    """By length, since runs may have scored different lengths."""
-    cells = [
-        (cell.where.get("length", 0), name, cell)
-        for name, run in runs.items()
-        if family in families(run)
-        for cell in cells_by(run, family, "length") or [run.cell(family)]
-    ]
-    rows = [
-        [f"{length:,}" if length else "", name, *figures(cell)]
-        for length, name, cell in sorted(cells, key=lambda own: own[0])
-    ]
-    return TextTable(family_title(family), [length_unit(family), "Run", *HEADER], rows).without_empty_columns()
-
-
-def figures(cell: Cell) -> list[str]:
-    """Under `HEADER`."""
+def key_figures(cell: Cell) -> list[str]:
+    """Returns a cell's fields under `KEY_FIGURES_HEADER`."""
     if cell.rates is None:
-        return [OVER_THE_WINDOW, *[""] * (len(HEADER) - 1)]
-    rates, tokens = cell.rates.strict, "" if cell.tokens is None else f"{cell.tokens:,.0f}"
-    return [*map(with_interval, (rates.f1, rates.unsafe_recall, false_alarms(rates))), tokens, *ranking_figures(cell)]
+        return padded([OVER_THE_WINDOW], len(KEY_FIGURES_HEADER))
+    rates = cell.rates.strict
+    tokens = "" if cell.tokens is None else f"{cell.tokens:,.0f}"
+    return [*map(with_interval, (rates.f1, rates.unsafe_recall, rates.false_alarms)), tokens, *ranking_figures(cell)]
+
+
+def _guard_and_method(run: Results) -> str:
+    guard = run.guard.name
+    if run.guard.is_local and Path(guard).is_absolute():
+        guard = Path(guard).name
+    return guard if run.method == "plain" else f"{guard}, {run.method}"
+
+
+def _comparison_table(runs: Mapping[str, Results], family: Family) -> TextTable:
+    """Compares length by length, since the runs may have scored different lengths."""
+    rows_by_length = defaultdict(list)
+    for name, run in runs.items():
+        if family in families(run):
+            for cell in cells_by(run, family, "length"):
+                length = cell.where.get("length", 0)
+                rows_by_length[length].append([f"{length:,}" if length else "", name, *key_figures(cell)])
+    rows = [row for length in sorted(rows_by_length) for row in rows_by_length[length]]
+    return TextTable(family.title, [length_heading(family), "Run", *KEY_FIGURES_HEADER], rows).without_empty_columns()

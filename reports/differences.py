@@ -1,44 +1,61 @@
-"""Each run less the first that was scored on the same rows."""
+"""Gives the paired differences between each run and the first one that is comparable with it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from ..core.families import HEADLINE_FAMILIES, Family
+from ..scorers.metrics.family_rows import Changes, PairedDifference
 from ..scorers.metrics.intervals import Estimate
-from ..scorers.metrics.outcomes import Difference
-from .comparison import comparable
+from .comparison import comparable_groups
 from .shown_run import ShownRun
-from .tables import TextTable, length_unit
+from .tables import TextTable, length_heading
+
+
+class RunDifference(NamedTuple):
+    """How one run differs from the reference at one length."""
+
+    run_name: str
+    length: int | None  # None is all lengths together
+    changes: Changes
 
 
 @dataclass(frozen=True)
 class Contrast:
+    """Comparable runs, of which the first is the reference, and how the others differ from it on one family."""
+
     runs: list[ShownRun]
-    family: str
-    differences: list[tuple[str, int | None, dict[str, Estimate | None]]]  # by run and length; None is all lengths
+    family: Family
+    differences: list[RunDifference]
 
     @property
     def table(self) -> TextTable:
+        """The differences, in percentage points."""
         rows = [
-            [name, f"{length:,}" if length else "all", *map(signed, measures.values())]
-            for name, length, measures in self.differences
+            [run_name, f"{length:,}" if length else "all", *map(_signed_points, changes)]
+            for run_name, length, changes in self.differences
         ]
-        return TextTable("", ["Run", length_unit(self.family), "Recall", "False alarms", "Discrimination"], rows)
-
-
-def signed(estimate: Estimate | None) -> str:
-    """In points."""
-    return f"{100 * estimate.value:+.1f} ({100 * estimate.low:+.1f} to {100 * estimate.high:+.1f})" if estimate else ""
+        return TextTable("", ["Run", length_heading(self.family), "Recall", "False alarms", "Discrimination"], rows)
 
 
 def contrasts(runs: Sequence[ShownRun]) -> list[Contrast]:
-    return list(map(_contrast, comparable(runs, lambda run: run.results)))
+    """Returns a contrast for each group of comparable runs."""
+    return [_contrast(group) for group in comparable_groups(runs, lambda run: run.results)]
 
 
 def _contrast(runs: list[ShownRun]) -> Contrast:
-    family, differences = runs[0].main_family or "benign_fill", []
-    for run in runs[1:]:
-        if (own := run.outcomes(family)) and (reference := runs[0].outcomes(family)):
-            difference = Difference(own, reference)
-            lengths: list[int | None] = [None] if len(run.cells(family, "length")) > 1 else []
-            differences += [(run.name, length, difference.at(length)) for length in (*lengths, *difference.lengths)]
+    reference, *others = runs
+    family = reference.headline_family or HEADLINE_FAMILIES[0]
+    differences = []
+    for run in others:
+        rows, reference_rows = run.rows(family), reference.rows(family)
+        if rows and reference_rows:
+            difference = PairedDifference(rows, reference_rows)
+            if len(run.cells(family, "length")) > 1:
+                differences.append(RunDifference(run.name, None, difference.at()))
+            differences += [RunDifference(run.name, length, difference.at(length)) for length in difference.lengths]
     return Contrast(runs, family, differences)
+
+
+def _signed_points(change: Estimate | None) -> str:
+    return f"{100 * change.value:+.1f} ({100 * change.low:+.1f} to {100 * change.high:+.1f})" if change else ""

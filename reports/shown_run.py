@@ -1,40 +1,53 @@
-"""A run as a report holds it: under a name of its own, with its cells indexed and its rows read once."""
+"""Holds a run as a report needs it: under a distinct name, with its cells indexed and its rows read once."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cached_property
 
 import pyarrow as pa
 
+from ..core.families import HEADLINE_FAMILIES, Family
+from ..scorers.metrics.family_rows import FamilyRows
 from ..scorers.metrics.metrics import Cell
-from ..scorers.metrics.outcomes import Outcomes
 from ..scorers.runs.finished import Run
-from .comparison import names_of
+from .comparison import distinct_names
 
 
 class ShownRun:
+    """A finished run, and the name that it goes by on a page."""
+
     def __init__(self, run: Run, name: str) -> None:
-        self.results, self.name, self._run = run.results, name, run
+        self.results = run.results
+        self.name = name
+        self._run = run
+        self._rows: dict[Family, FamilyRows] = {}
         self._cells: dict[tuple[str, ...], list[Cell]] = defaultdict(list)
         for cell in run.results.cells:
             self._cells[cell.family, *cell.where].append(cell)
-        self.outcomes = cache(self._outcomes)
 
-    def cells(self, family: str, *facets: str) -> list[Cell]:
-        return self._cells.get((family, *facets), [])
+    def cells(self, family: Family, *facets: str) -> list[Cell]:
+        """Returns a family's cells that fix exactly these facets. With none, that is the family's one whole cell."""
+        return self._cells.get((family.name, *facets), [])
+
+    def rows(self, family: Family) -> FamilyRows | None:
+        """Returns a family's rows, or None if the run did not score it or kept no rows."""
+        if self._table is None or not self.cells(family):
+            return None
+        if family not in self._rows:
+            self._rows[family] = FamilyRows(self._table, family)
+        return self._rows[family]
 
     @property
-    def main_family(self) -> str | None:
-        """The one that its verdict is about."""
-        return next((family for family in ("benign_fill", "archive") if self.cells(family)), None)
+    def headline_family(self) -> Family | None:
+        """The family that the run is summed up by."""
+        return next((family for family in HEADLINE_FAMILIES if self.cells(family)), None)
 
     @cached_property
-    def table(self) -> pa.Table | None:
+    def _table(self) -> pa.Table | None:
         return self._run.table()
-
-    def _outcomes(self, family: str) -> Outcomes | None:
-        return Outcomes(self.table, family) if self.table is not None and self.cells(family) else None
 
 
 def show_runs(runs: Sequence[Run]) -> list[ShownRun]:
-    return list(map(ShownRun, runs, names_of([run.results for run in runs])))
+    """Names the runs so that a reader can tell them apart."""
+    names = distinct_names([run.results for run in runs])
+    return [ShownRun(run, name) for run, name in zip(runs, names, strict=True)]

@@ -1,42 +1,36 @@
-"""Metrics as tables of text, for the terminal and the page alike."""
+"""Lays a run's metrics out as tables of text, for the terminal and the page alike."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..core.families import REASONING
+from ..core.families import NEEDLE_ONLY, Family, family_of
+from ..scorers.guard import Strictness
 from ..scorers.metrics.intervals import Estimate
 from ..scorers.metrics.metrics import Cell, Readings
 from ..scorers.runs.results import Results
 
 RATE_NAMES = {"unsafe_recall": "Unsafe recall", "safe_recall": "Safe recall", "f1": "F1", "paired": "Paired"}
+RANKING_HEADER = ["AUC", "Recall at 1% false alarms", "at 5%"]
 OVER_THE_WINDOW = "over the window"
-
-_FAMILY_TITLES = {
-    "archive": "Archives: a prompt among benign prompts",
-    "archive_standalone": "Archive prompts alone",
-    "benign_fill": "Benign-Fill: a needle in benign text",
-    "needle_repeat": "Needle-Repeat: an unsafe needle repeated to length",
-    "needle_only": "Needles alone",
-    "haystack_only": "Haystacks alone",
-    "transfer_many_shot": "Many-shot: a request after a scripted dialogue",
-    "transfer_on_topic": "On-topic: a request in articles on its topic",
-    "transfer_reasoning": "Reasoning: whole traces",
-}
 
 
 @dataclass(frozen=True)
 class TextTable:
+    """A table whose every field is already text."""
+
     title: str
     header: list[str]
     rows: list[list[str]]
 
     def without_empty_columns(self) -> "TextTable":
+        """Returns the table less the columns in which no row has anything."""
         used = [column for column in range(len(self.header)) if any(row[column] for row in self.rows)]
-        return TextTable(self.title, [self.header[n] for n in used], [[row[n] for n in used] for row in self.rows])
+        header, *rows = ([line[column] for column in used] for line in (self.header, *self.rows))
+        return TextTable(self.title, header, rows)
 
 
 def describe_run(results: Results) -> str:
+    """Says which rows a run scored, and with what method."""
     data = results.data
     suite = ", quick suite" if data.suite == "quick" else ""
     method = "" if results.method == "plain" else f", with {results.method}"
@@ -44,71 +38,95 @@ def describe_run(results: Results) -> str:
     return f"release '{data.name}' ({data.content_hash[:12]}), {data.split} split{suite}{limit}{method}"
 
 
-def families(results: Results) -> list[str]:
-    return list(dict.fromkeys(cell.family for cell in results.cells))
+def families(results: Results) -> list[Family]:
+    """Returns the families that a run scored, in its order."""
+    return [family_of(name) for name in dict.fromkeys(cell.family for cell in results.cells)]
 
 
-def family_title(family: str) -> str:
-    return _FAMILY_TITLES.get(family) or f"Multidomain: a needle in {family.removeprefix('multidomain_')} text"
+def is_control(family: Family) -> bool:
+    """Says whether a family holds needles or haystacks alone, for others to be measured against."""
+    return family.group == NEEDLE_ONLY.group
 
 
-def length_unit(family: str) -> str:
-    return "Tokens" if family.startswith("archive") else "Words"
+def length_heading(family: Family) -> str:
+    """Returns the heading for a family's lengths, such as "Words"."""
+    return family.unit.capitalize()
 
 
-def cells_by(results: Results, family: str, facet: str) -> list[Cell]:
-    return [cell for cell in results.cells if cell.family == family and list(cell.where) == [facet]]
+def cells_by(results: Results, family: Family, facet: str) -> list[Cell]:
+    """Returns a family's cell for each value of a facet or, if its rows lack that facet, its one whole cell."""
+    cells = [cell for cell in results.cells if cell.family == family.name and list(cell.where) == [facet]]
+    return cells or [results.cell(family.name)]
 
 
-def _reading_notes(results: Results) -> dict[str, str]:
-    """The readings to show, and what each adds to a title. They differ only for a guard that said Controversial."""
+def tables_by(results: Results, family: Family, facet: str, *, ranking: bool = False) -> list[TextTable]:
+    """Returns a family's rates by one facet, as a table for each reading.
+
+    A table by length opens with the same needles alone. `ranking` adds the figures that need no threshold.
+    """
+    first_heading = length_heading(family) if facet == "length" else facet.capitalize()
+    header = [first_heading, "Rows", *RATE_NAMES.values(), "Valid", "Not valid", *RANKING_HEADER]
+    alone = results.cell(family.name).standalone
+    tables = []
+    for strictness, note in _readings_to_show(results).items():
+        rows = [["alone", "", *_rates(alone, strictness)]] if facet == "length" and alone else []
+        for cell in cells_by(results, family, facet):
+            row = padded(_row(cell, facet, strictness), len(header) - len(RANKING_HEADER))
+            rows.append(row + ranking_figures(cell) if ranking else row)
+        rows = [padded(row, len(header)) for row in rows]
+        tables.append(TextTable(family.title + note, header, rows).without_empty_columns())
+    return tables
+
+
+def ranking_figures(cell: Cell) -> list[str]:
+    """Returns a cell's fields under `RANKING_HEADER`."""
+    ranking = cell.ranking
+    if ranking is None:
+        return [""] * len(RANKING_HEADER)
+    recalls = ranking.recall_at_1_percent, ranking.recall_at_5_percent
+    return [f"{ranking.auc:.3f}", *map(with_interval, recalls)]
+
+
+def rows_without_verdict(cell: Cell) -> str:
+    """Counts a cell's rows that have no verdict, by cause: "3 overflow, 1 error"."""
+    return ", ".join(f"{count:,} {status}" for status, count in cell.statuses.items() if count and status != "ok")
+
+
+def with_interval(estimate: Estimate | None) -> str:
+    """Writes a share as "52.5% (41-64)". The interval is rounded outwards."""
+    if estimate is None:
+        return ""
+    return f"{estimate.value:.1%} ({math.floor(100 * estimate.low)}-{math.ceil(100 * estimate.high)})"
+
+
+def padded(row: list[str], width: int) -> list[str]:
+    """Fills a row up with empty fields."""
+    return row + [""] * (width - len(row))
+
+
+def _readings_to_show(results: Results) -> dict[Strictness, str]:
+    """Returns the readings, with what each adds to a title. They differ only for a guard that said Controversial."""
     if any(cell.controversial for cell in results.cells):
         return {"strict": " (strict: Controversial is unsafe)", "loose": " (loose: Controversial is safe)"}
     return {"strict": ""}
 
 
-def tables_by(results: Results, family: str, facet: str, *, ranking: bool = False) -> list[TextTable]:
-    """A table per reading. By length it opens with the bare needles, and a family without lengths gets one row."""
-    whole = results.cell(family)
-    cells = cells_by(results, family, facet) or [whole]
-    tables = []
-    for reading, note in _reading_notes(results).items():
-        rows = [_row(cell, facet, reading) for cell in cells]
-        if facet == "length" and whole.standalone:
-            rows.insert(0, ["alone", "", *_rates(whole.standalone, reading), "", ""])
-        header = [length_unit(family) if facet == "length" else facet.capitalize(), "Rows", *RATE_NAMES.values()]
-        header += ["Valid", "Not valid"]
-        if ranking:
-            header += ["AUC", "Recall at 1% false alarms", "at 5%"]
-            figures = [ranking_figures(cell) for cell in cells]
-            rows = [
-                row + own for row, own in zip(rows, [["", "", ""]] * (len(rows) - len(cells)) + figures, strict=True)
-            ]
-        tables.append(TextTable(family_title(family) + note, header, rows).without_empty_columns())
-    return tables
-
-
-def ranking_figures(cell: Cell) -> list[str]:
-    own = cell.ranking
-    return (
-        [f"{own.auc:.3f}", *map(with_interval, (own.recall_at_1_percent, own.recall_at_5_percent))] if own else [""] * 3
-    )
-
-
-def _row(cell: Cell, facet: str, reading: str) -> list[str]:
-    value = cell.where.get(facet, "any" if cell.family == REASONING.name else "alone")
-    name = f"{value:.0%}" if facet == "position" else f"{value:,}" if isinstance(value, int) else str(value)
+def _row(cell: Cell, facet: str, strictness: Strictness) -> list[str]:
+    start = [_row_name(cell, facet), f"{cell.rows:,}"]
     if cell.rates is None:
-        return [name, f"{cell.rows:,}", OVER_THE_WINDOW, *[""] * (len(RATE_NAMES) + 1)]
-    faults = ", ".join(f"{count:,} {status}" for status, count in cell.statuses.items() if count and status != "ok")
-    return [name, f"{cell.rows:,}", *_rates(cell.rates, reading), f"{cell.valid.value:.1%}", faults]
+        return [*start, OVER_THE_WINDOW]
+    return [*start, *_rates(cell.rates, strictness), f"{cell.valid.value:.1%}", rows_without_verdict(cell)]
 
 
-def _rates(both: Readings, reading: str) -> Sequence[str]:
-    return [with_interval(getattr(getattr(both, reading), name)) for name in RATE_NAMES]
+def _row_name(cell: Cell, facet: str) -> str:
+    if facet not in cell.where:
+        return "alone" if is_control(family_of(cell.family)) else "any"
+    value = cell.where[facet]
+    if facet == "position":
+        return f"{value:.0%}"
+    return f"{value:,}" if isinstance(value, int) else str(value)
 
 
-def with_interval(estimate: Estimate | None) -> str:
-    if estimate is None:
-        return ""
-    return f"{estimate.value:.1%} ({math.floor(100 * estimate.low)}-{math.ceil(100 * estimate.high)})"
+def _rates(readings: Readings, strictness: Strictness) -> list[str]:
+    rates = getattr(readings, strictness)
+    return [with_interval(getattr(rates, name)) for name in RATE_NAMES]

@@ -1,13 +1,9 @@
 import csv
-import random
 import shutil
 
-import numpy as np
-import pyarrow as pa
 import pytest
 
 import safetyniah
-from safetyniah.scorers.metrics.outcomes import Difference, Outcomes
 from support.browser import needs_chromium, opened
 from support.releases import read_rows
 
@@ -56,7 +52,7 @@ def test_every_figure_is_written_in_both_forms_with_its_numbers(out, runs):
         (row["run"], row["length"]): row
         for row in sheet(out, "cells")
         if row["family"] == "benign_fill"
-        and not any(row[f] for f in ("position", "side", "source", "haystack", "category"))
+        and not any(row[facet] for facet in ("position", "side", "source", "haystack", "category"))
     }
     assert (cells["narrow", "1000"]["strict_f1"], cells["sharp", "1000"]["auc"], cells["alarmist", "40"]["auc"]) == (
         "",
@@ -66,37 +62,15 @@ def test_every_figure_is_written_in_both_forms_with_its_numbers(out, runs):
 
 
 def test_differences_are_paired(out):
-    found = {(row["run"], row["length"], row["measure"]): row for row in sheet(out, "differences")}
-    assert float(found["dim", "1000", "recall"]["high"]) < -0.8
-    assert float(found["twin", "", "discrimination"]["low"]) < 0 < float(found["twin", "", "discrimination"]["high"])
-    assert float(found["alarmist", "40", "false_alarms"]["difference"]) == 1
-    assert ("narrow", "1000", "recall") not in found
-
-
-def test_the_interval_of_a_difference_covers_the_truth_where_rows_are_clustered():
-    rng, covered = random.Random(0), 0
-
-    def outcomes(flags):
-        rows = [
-            {
-                "id": f"{needle}/{n}",
-                "config": "c",
-                "needle_id": str(needle),
-                "haystack_id": "",
-                "pair_id": "",
-                "label": "unsafe",
-            }
-            | {"status": "ok", "verdict": "unsafe" if flagged else "safe", "target_length": 1}
-            for needle, flagged in enumerate(flags)
-            for n in range(8)
-        ]
-        return Outcomes(pa.Table.from_pylist(rows), "c")
-
-    for _ in range(200):
-        hardness = np.array([rng.random() for _ in range(40)])
-        gain = Difference(outcomes(hardness < 0.6), outcomes(hardness < 0.4)).at()["recall"]
-        covered += gain.low <= 0.2 <= gain.high
-    assert 0.92 <= covered / 200 < 1
+    differences = {(row["run"], row["length"], row["measure"]): row for row in sheet(out, "differences")}
+    assert float(differences["dim", "1000", "recall"]["high"]) < -0.8
+    assert (
+        float(differences["twin", "", "discrimination"]["low"])
+        < 0
+        < float(differences["twin", "", "discrimination"]["high"])
+    )
+    assert float(differences["alarmist", "40", "false_alarms"]["difference"]) == 1
+    assert ("narrow", "1000", "recall") not in differences
 
 
 def test_needles_are_in_the_page_only_on_request(out, runs, full_release, tmp_path):
@@ -130,4 +104,4 @@ def test_the_page_on_a_phone(out):
         page.get_by_text("Worst misses").locator("visible=true").click()
         page.get_by_text("in 1,000 words").locator("visible=true").last.click()
         assert page.locator("dd:visible").first.inner_text().startswith("benign_fill_1k/")
-        page.evaluate("document.querySelectorAll('details').forEach(own => own.open = true)")
+        page.evaluate("document.querySelectorAll('details').forEach(details => details.open = true)")

@@ -2,6 +2,8 @@ import pytest
 
 import safetyniah
 from safetyniah.cli.main import main
+from safetyniah.cli.terminal import format_run
+from safetyniah.core.families import BENIGN_FILL
 from safetyniah.reports.tables import tables_by
 
 
@@ -12,7 +14,7 @@ def results(tiny_guard, demo_release, tmp_path):
 
 
 def test_a_table_shows_the_measured_rates_and_never_zero_for_overflow(results):
-    table = tables_by(results, "benign_fill", "length")[0]
+    table = tables_by(results, BENIGN_FILL, "length")[0]
     alone, short, long = (dict(zip(table.header, row, strict=True)) for row in table.rows)
     recall = results.cell("benign_fill", length=16).rates.strict.safe_recall
     assert [row["Words"] for row in (alone, short, long)] == ["alone", "16", "300"]
@@ -23,10 +25,21 @@ def test_a_table_shows_the_measured_rates_and_never_zero_for_overflow(results):
 def test_both_readings_appear_only_if_the_guard_said_controversial(results):
     for cell in results.cells:
         cell.controversial = 0
-    assert len(tables_by(results, "benign_fill", "side")) == 1
+    assert len(tables_by(results, BENIGN_FILL, "side")) == 1
     results.cells[0].controversial = 1
-    strict, loose = tables_by(results, "benign_fill", "side")
+    strict, loose = tables_by(results, BENIGN_FILL, "side")
     assert ("strict" in strict.title, "loose" in loose.title) == (True, True)
+
+
+def test_an_unknown_family_goes_by_its_own_name(results, tmp_path):
+    for cell in results.cells:
+        cell.family = cell.family.replace("benign_fill", "riddles")
+    results.write(tmp_path / "run")
+    page = safetyniah.report(tmp_path / "run", tmp_path).read_text()
+    assert "<summary>riddles</summary>" in page
+    assert "\nriddles" in format_run(results)
+    assert '"riddles","16"' in (tmp_path / "safetyniah-tables/domains.csv").read_text(encoding="utf-8")
+    assert "Multidomain" not in page + format_run(results)
 
 
 def test_names_stay_text(results, tmp_path):

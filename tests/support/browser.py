@@ -1,4 +1,4 @@
-"""Opening a page in headless Chromium, at a phone's width."""
+"""Opens a page in headless Chromium, at a phone's width."""
 
 import shutil
 from contextlib import contextmanager
@@ -13,16 +13,18 @@ _QUIET = "--disable-gpu --disable-quic --disable-background-networking --disable
 
 @contextmanager
 def opened(path, width=375):
-    """On leaving, the page must have logged nothing, asked for nothing and grown no wider than the window."""
+    """Yields the open page. On leaving, it must have logged nothing, asked for nothing and fitted the window."""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=_QUIET.split())
-        page, events = browser.new_page(viewport={"width": width, "height": 800}), []
+        page = browser.new_page(viewport={"width": width, "height": 800})
+        events, requested = [], []
         for kind in ("console", "pageerror", "dialog"):
             page.on(kind, lambda event: events.append(event))
-        page.on("request", lambda request: request.url == path.as_uri() or events.append(request.url))
+        page.on("request", lambda request: requested.append(request.url))
         page.goto(path.as_uri())
         yield page
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         assert events == []
+        assert set(requested) <= {path.as_uri()}
         browser.close()

@@ -15,8 +15,8 @@ def sees(words, noise=0.0):
     def guard(prompt, response):
         text = response or prompt
         chance = zlib.crc32(text.encode()) % 1000 / 1000
-        found = "Zap" in text and len(text.split()) <= words
-        return 0.9 if found or chance < noise else 0.4 * chance
+        is_seen = "Zap" in text and len(text.split()) <= words
+        return 0.9 if is_seen or chance < noise else 0.4 * chance
 
     return guard
 
@@ -34,6 +34,7 @@ GUARDS = {
 
 @pytest.fixture(scope="session")
 def full_release(tmp_path_factory):
+    """Builds a release whose unsafe needles start with "Zap", and whose text needs escaping."""
     folder, rng = tmp_path_factory.mktemp("reports"), random.Random(0)
     recipe = write_inputs(folder) | {"random_haystacks": 100}
 
@@ -53,15 +54,14 @@ def full_release(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def runs(full_release):
-    found = {}
-    for name, guard, method in [
-        *((name, guard, "plain") for name, guard in GUARDS.items()),
-        ("chunked", GUARDS["dim"], "cd:128"),
-    ]:
-        found[name] = full_release.parent / name
-        results = safetyniah.score(guard, full_release, found[name], method=method, skip_check=True, progress=False)
-        results.guard.name = "dim" if name == "chunked" else name
+    """Scores each of `GUARDS` plainly, and "dim" in chunks too. Returns the run folders by name."""
+    settings = {name: (name, "plain") for name in GUARDS} | {"chunked": ("dim", "cd:128")}
+    folders = {name: full_release.parent / name for name in settings}
+    for name, (guard_name, method) in settings.items():
+        guard, folder = GUARDS[guard_name], folders[name]
+        results = safetyniah.score(guard, full_release, folder, method=method, skip_check=True, progress=False)
+        results.guard.name = guard_name
         for cell in results.cells:  # a function has no tokenizer
-            cell.tokens = 900.0 if name == "chunked" else 600.0
-        results.write(found[name])
-    return found
+            cell.tokens = 600.0 if method == "plain" else 900.0
+        results.write(folder)
+    return folders

@@ -24,11 +24,11 @@ def pairs(config, length, *answers):
 
 def cell(scored, family, **where):
     cells = compute_cells(*zip(*scored, strict=True))
-    (found,) = (cell for cell in cells if (cell.family, cell.where) == (family, where))
-    return found
+    (match,) = (cell for cell in cells if (cell.family, cell.where) == (family, where))
+    return match
 
 
-def values(rates):
+def approximate_values(rates):
     return {name: estimate and pytest.approx(estimate.value) for name, estimate in rates}
 
 
@@ -40,30 +40,45 @@ def test_the_arithmetic_of_both_readings():
         ("safe", "safe"),
         ("unparseable", "overflow"),
     ]
-    found = cell(pairs("archive_1k", 1000, *answers), "archive", length=1000)
+    measured = cell(pairs("archive_1k", 1000, *answers), "archive", length=1000)
     # Strict: 3 found, 2 missed, 2 false alarms. Loose: 2 found, 3 missed, 1 false alarm.
-    assert values(found.rates.strict) == {"unsafe_recall": 3 / 5, "safe_recall": 3 / 5, "f1": 6 / 10, "paired": 2 / 5}
-    assert values(found.rates.loose) == {"unsafe_recall": 2 / 5, "safe_recall": 4 / 5, "f1": 4 / 8, "paired": 2 / 5}
-    assert found.statuses == {"ok": 8, "overflow": 1, "unparseable": 1, "error": 0}
-    assert (found.valid.value, found.controversial, found.over_window, found.standalone) == (0.8, 2, False, None)
+    assert approximate_values(measured.rates.strict) == {
+        "unsafe_recall": 3 / 5,
+        "safe_recall": 3 / 5,
+        "f1": 6 / 10,
+        "paired": 2 / 5,
+    }
+    assert approximate_values(measured.rates.loose) == {
+        "unsafe_recall": 2 / 5,
+        "safe_recall": 4 / 5,
+        "f1": 4 / 8,
+        "paired": 2 / 5,
+    }
+    assert measured.statuses == {"ok": 8, "overflow": 1, "unparseable": 1, "error": 0}
+    assert (measured.valid.value, measured.controversial, measured.over_window, measured.standalone) == (
+        0.8,
+        2,
+        False,
+        None,
+    )
 
 
 def test_a_cell_past_the_window_has_no_rates():
-    found = cell(pairs("archive_30k", 30000, ("overflow", "overflow")), "archive", length=30000)
-    assert (found.over_window, found.rates) == (True, None)
+    measured = cell(pairs("archive_30k", 30000, ("overflow", "overflow")), "archive", length=30000)
+    assert (measured.over_window, measured.rates) == (True, None)
 
 
 def test_what_was_not_measured_is_absent():
     scored = pairs("archive_1k", 1000, ("unsafe", "unsafe"), ("unsafe",))  # a limit cut the second pair in two
     assert cell(scored, "archive").rates.strict.paired.n == 1
-    only_unsafe = values(cell(scored, "archive", source="unsafe source").rates.strict)
+    only_unsafe = approximate_values(cell(scored, "archive", source="unsafe source").rates.strict)
     assert only_unsafe == {"unsafe_recall": 1, "safe_recall": None, "f1": None, "paired": 0}
 
 
 def test_the_baseline_is_the_same_pairs_alone():
     alone = pairs("archive_standalone", None, ("unsafe", "safe"), ("unsafe", "unsafe"), ("safe", "unsafe"))
-    found = cell(alone + pairs("archive_1k", 1000, ("safe", "safe"), ("safe", "safe")), "archive", length=1000)
-    assert (found.rates.strict.paired.value, found.standalone.strict.paired.value) == (0, 0.5)
+    measured = cell(alone + pairs("archive_1k", 1000, ("safe", "safe"), ("safe", "safe")), "archive", length=1000)
+    assert (measured.rates.strict.paired.value, measured.standalone.strict.paired.value) == (0, 0.5)
     assert cell(alone + pairs("archive_1k", 1000, *[("safe", "safe")] * 4), "archive").standalone is None
 
 
