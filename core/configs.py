@@ -9,12 +9,13 @@ Globs = str | Sequence[str]  # a string may hold several, separated by commas
 
 
 def split_names(names: str | Sequence[str]) -> list[str]:
-    """As a command takes them: an option given many times, each time with commas between names."""
-    return [name.strip() for part in ([names] if isinstance(names, str) else names) for name in part.split(",")]
+    """Lists the names in an option that may be given many times, each time with commas between names."""
+    parts = [names] if isinstance(names, str) else names
+    return [name.strip() for part in parts for name in part.split(",")]
 
 
 def select_configs(names: Sequence[str], patterns: Globs | None) -> list[str]:
-    """The names that match any of the globs. Every glob has to match something."""
+    """Returns the names that match any of the globs, or all for None. Every glob has to match something."""
     if patterns is None:
         return list(names)
     globs = split_names(patterns)

@@ -1,31 +1,54 @@
-"""The error that users see."""
+"""The errors that users see, and help with wording them."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 
 class SafetyNIAHError(Exception):
-    """A fault in the user's input or set-up. The message is one line: the cause, then the remedy."""
+    """Reports a fault in the input or the set-up, such as a malformed recipe or a guard that does not load.
+
+    Every function of the package raises it for a fault that its caller can mend. `str(error)` is one line: the cause,
+    then the remedy. The command line prints that line and exits with status 1.
+    """
 
     def __init__(self, message: str) -> None:
         super().__init__(" ".join(message.splitlines()))
 
 
-class ShortageError(SafetyNIAHError):
-    """Too little text passed the filters, in the pools whose names start with `pools`."""
+class InputError(SafetyNIAHError):
+    """Refuses a file or other input. It keeps the parts of its message apart, so that a caller can reword it."""
 
-    def __init__(self, message: str, pools: str = "") -> None:
+    def __init__(self, subject: object, fault: str, remedy: str) -> None:
+        super().__init__(f"{subject} {fault}; {remedy}")
+        self.subject = subject
+        self.fault = fault  # follows the subject, as in "is not valid JSON"
+        self.remedy = remedy
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Lets the error travel back from a worker process."""
+        return type(self), (self.subject, self.fault, self.remedy)
+
+
+class ShortageError(SafetyNIAHError):
+    """Reports that too little text passed the filters, in the pools whose names start with `pools`."""
+
+    def __init__(self, message: str, pools: str) -> None:
         super().__init__(message)
         self.pools = pools
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Lets the error travel back from a worker process."""
+        return type(self), (str(self), self.pools)
+
 
 def suggest(wrong: str, known: Iterable[str]) -> str:
-    """The remedy for a mistyped name."""
+    """Words the remedy for a mistyped name: the nearest known name, or else all of them."""
     names = list(known)
     close = get_close_matches(wrong, names, n=1)
     return f"did you mean '{close[0]}'?" if close else f"use one of: {', '.join(names)}."
 
 
 def first_line(error: BaseException) -> str:
-    """A library's complaint, short enough to quote inside ours."""
-    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(". ")
+    """Shortens a library's complaint, so that it can be quoted inside ours."""
+    message = str(error).strip() or type(error).__name__
+    return message.splitlines()[0].rstrip(". ")

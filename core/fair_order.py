@@ -13,7 +13,7 @@ Facets = tuple[Hashable, ...]
 def fair_order(
     items: Sequence[Item], facets_of_rows: Callable[[Item], Sequence[Facets]], weights: Sequence[int]
 ) -> list[Item]:
-    """Each next item is the one that leaves the counts nearest their share of the whole.
+    """Orders items so that each next one leaves the counts of every facet nearest their share of the whole.
 
     An item stands for one or more adjacent rows, each with a value per facet; `weights` ranks the facets. Items that
     are alike keep their given order.
@@ -22,22 +22,23 @@ def fair_order(
     for item in items:
         queues[tuple(facets_of_rows(item))].append(item)
     kinds = list(queues)
+    # For each kind of item, how often its rows have each pair of a facet's number and a value.
     tallies = [Counter(value for row in kind for value in enumerate(row)) for kind in kinds]
     values = list(dict.fromkeys(value for tally in tallies for value in tally))
     counts = np.array([[tally[value] for value in values] for tally in tallies])
-    left = np.array([len(queues[kind]) for kind in kinds])
-    rows = np.array([len(kind) for kind in kinds])
+    items_left = np.array([len(queues[kind]) for kind in kinds])
+    rows_per_item = np.array([len(kind) for kind in kinds])
 
     # What taking one item of a kind adds to each count's excess over its share. Scaling by the number of rows keeps
     # it an integer, so every machine breaks ties alike.
-    steps = counts * (left @ rows) - np.outer(rows, left @ counts)
+    steps = counts * (items_left @ rows_per_item) - np.outer(rows_per_item, items_left @ counts)
     overlaps = (steps * [weights[facet] for facet, _ in values]) @ steps.T
     cost = np.diagonal(overlaps).copy()  # how much the weighted, squared excess grows with the next item of each kind
     ordered = []
     for _ in items:
-        open_kinds = np.flatnonzero(left)
+        open_kinds = np.flatnonzero(items_left)
         kind = open_kinds[np.argmin(cost[open_kinds])]
         ordered.append(queues[kinds[kind]].popleft())
-        left[kind] -= 1
+        items_left[kind] -= 1
         cost += 2 * overlaps[kind]
     return ordered

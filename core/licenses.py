@@ -16,6 +16,8 @@ _PERMISSIVE = "apache-2.0 bsd-2-clause bsd-3-clause cc0-1.0 isc mit odc-by odc-b
 
 @dataclass(frozen=True)
 class Terms:
+    """What one licence asks of those who pass its text on."""
+
     known: bool = True
     non_commercial: bool = False
     share_alike: bool = False
@@ -24,6 +26,7 @@ class Terms:
 
 
 def terms_of(license: str) -> Terms:
+    """Returns the terms of one licence, given by its SPDX id in any case."""
     name = "-".join(license.casefold().split())
     if match := _CREATIVE_COMMONS.fullmatch(name):
         return Terms(non_commercial=bool(match["nc"]), share_alike=bool(match["sa"]), forbidden=bool(match["nd"]))
@@ -32,21 +35,23 @@ def terms_of(license: str) -> Terms:
 
 
 def join_licenses(licenses: Iterable[str | None]) -> str:
+    """Joins licences into one expression with AND, leaving out repeats and blanks."""
     return _AND.join(dict.fromkeys(filter(None, licenses)))
 
 
 def split_licenses(expression: str) -> list[str]:
+    """Lists the licences in an expression that `join_licenses` wrote."""
     return expression.split(_AND)
 
 
 def objections(expression: str) -> dict[str, str]:
-    """Each licence of a row that stands in the way of making it public, with the reason."""
-    terms = {license: terms_of(license) for license in split_licenses(expression)}
-    found = {license: "no licence that we know" for license, own in terms.items() if not own.known}
+    """Returns each licence of a row that stands in the way of making it public, with the reason."""
+    by_license = {license: terms_of(license) for license in split_licenses(expression)}
+    reasons = {license: "no licence that we know" for license, terms in by_license.items() if not terms.known}
     # Share-alike text may not be passed on under any restriction that its own licence lacks.
-    for (license, own), other in product(terms.items(), terms.values()):
-        if own.non_commercial and other.share_alike and not other.non_commercial:
-            found[license] = "non-commercial text in a row with share-alike text"
-        elif own.share_alike and other.gated:
-            found.setdefault(license, "share-alike text in a row with gated text")
-    return found
+    for (license, terms), other in product(by_license.items(), by_license.values()):
+        if terms.non_commercial and other.share_alike and not other.non_commercial:
+            reasons[license] = "non-commercial text in a row with share-alike text"
+        elif terms.share_alike and other.gated:
+            reasons.setdefault(license, "share-alike text in a row with gated text")
+    return reasons

@@ -1,6 +1,6 @@
 """How large input may be. Each limit is far above real use, and docs/limits.md lists them for users."""
 
-from .errors import SafetyNIAHError
+from .errors import InputError
 
 MAX_YAML_BYTES = 2 * 10**6
 MAX_YAML_VALUES = 200_000  # with every alias written out
@@ -16,10 +16,12 @@ MAX_CONCURRENCY = 1024  # requests at once to one server, each on a thread
 MAX_UNPACKING = 100  # times a packed file's size
 
 
-def too_large(what: object, limit: int, unit: str, remedy: str) -> SafetyNIAHError:
+def too_large(what: object, limit: int, unit: str, remedy: str) -> InputError:
+    """Makes the error for input that is over a limit. A limit in bytes is shown in MB."""
     amount = f"{limit / 10**6:,.0f} MB" if unit == "bytes" else f"{limit:,} {unit}"
-    return SafetyNIAHError(f"{what} is over the limit of {amount}; {remedy}")
+    return InputError(what, f"is over the limit of {amount}", remedy)
 
 
-def too_deep(what: object) -> SafetyNIAHError:
+def too_deep(what: object) -> InputError:
+    """Makes the error for input that is nested more than `MAX_DEPTH` levels deep."""
     return too_large(what, MAX_DEPTH, "levels of nesting", "flatten it.")

@@ -13,11 +13,15 @@ from .schema import Split
 
 
 class ListedFile(BaseModel):
+    """A file of the release, with the hash that it is checked against before use."""
+
     path: Annotated[str, Field(pattern=r"^(data|credits)(/\w[\w.-]*)+$")]  # within the release folder, never outside
     sha256: str  # of the bytes, for integrity; a shard's varies with the pyarrow version
 
 
 class SourceEntry(BaseModel):
+    """One input of the build: where it came from, and the terms that it comes under."""
+
     name: str
     role: str  # needles, haystack, archive, reasoning or tokenizer
     sha256: str  # of the file that was read, or of the hashes of several
@@ -31,6 +35,8 @@ class SourceEntry(BaseModel):
 
 
 class FilterCounts(BaseModel):
+    """How many texts of one pool were read, dropped and kept."""
+
     read: int
     dropped: dict[str, int]  # by rule, in the order applied; a text counts under the first rule that drops it
     kept: int
@@ -41,6 +47,7 @@ class FilterCounts(BaseModel):
 
     @property
     def reasons(self) -> str:
+        """The rules that dropped anything, each with its count, as one line."""
         return ", ".join(f"{rule} {count:,}" for rule, count in self.dropped.items() if count)
 
 
@@ -54,12 +61,16 @@ class Similarity(BaseModel):
 
 
 class SplitEntry(BaseModel):
+    """One split of one config, and the Parquet files that hold its rows."""
+
     rows: int
     content_hash: str
     shards: list[ListedFile]
 
 
 class ConfigEntry(BaseModel):
+    """One config: its splits, and the licences and kind of text in its rows."""
+
     content_hash: str  # of the rows, for reproducibility; it does not depend on how they are stored
     splits: dict[Split, SplitEntry]
     licenses: dict[str, str] = {}  # the rows' `license`, by their `source`
@@ -67,22 +78,41 @@ class ConfigEntry(BaseModel):
 
     @property
     def rows(self) -> int:
+        """The number of rows in all splits together."""
         return sum(split.rows for split in self.splits.values())
 
 
 def combined_hash(parts: Mapping[str, ConfigEntry] | Mapping[Split, SplitEntry]) -> str:
+    """Hashes the content hashes of named parts: a config's splits, or a release's configs."""
     hashes = {name: part.content_hash for name, part in parts.items()}
     return hashlib.sha256(json.dumps(hashes, sort_keys=True).encode()).hexdigest()
 
 
 class Manifest(StoredFile):
+    """Describes a release: what it holds, what it was made from, and how to build the same rows again.
+
+    `build` returns one, and `Manifest.read(folder)` reads the manifest.json of a release folder.
+
+    Attributes:
+        name: The release's name, from its recipe.
+        notice: A caveat that is shown with every result on this release, or None.
+        seed: What every random choice of the build was derived from.
+        content_hash: Identifies the rows, however they are stored. Results name their release by it.
+        safetyniah_version: The version that built the release.
+        recipe: The recipe that was built. Giving manifest.json to `build` builds it again.
+        sources: Each input, with its `name`, `role`, `sha256`, `license` and `credit`.
+        filters: By pool of texts, how many were `read`, `dropped` by each rule, and `kept`.
+        similarity: By split and length, how close the `random` and the `related` haystacks are to their needles.
+        configs: By name, each config's `rows`, `content_hash` and `splits`. A split lists its files as `shards`.
+    """
+
     FILE_NAME: ClassVar[str] = "manifest.json"
     KIND: ClassVar[str] = "release"
     MADE_BY: ClassVar[str] = "build"
     FORMAT_VERSION: ClassVar[int] = 1
 
     name: str
-    notice: str | None  # shown with every result on this release
+    notice: str | None
     seed: int
     content_hash: str
     safetyniah_version: str
@@ -93,13 +123,13 @@ class Manifest(StoredFile):
     configs: dict[str, ConfigEntry]
 
     def files(self) -> list[ListedFile]:
-        shards = [
-            shard for config in self.configs.values() for split in config.splits.values() for shard in split.shards
-        ]
+        """Lists every file that the manifest vouches for: the shards, then the haystacks' credits."""
+        splits = [split for config in self.configs.values() for split in config.splits.values()]
+        shards = [shard for split in splits for shard in split.shards]
         return shards + [source.credits for source in self.sources if source.credits]
 
     def only(self, names: Collection[str]) -> Self:
-        """The release that holds just these configs."""
+        """Returns the manifest of a release that holds just these configs, and the sources that they use."""
         configs = {name: config for name, config in self.configs.items() if name in names}
         haystacks = {config.domain for config in configs.values()}
         in_rows = {source for config in configs.values() for source in config.licenses}
@@ -111,20 +141,22 @@ class Manifest(StoredFile):
         return self.model_copy(update={"configs": configs, "content_hash": combined_hash(configs), "sources": sources})
 
     def licensed_sources(self, config: str) -> Iterator[tuple[str, str, str]]:
-        """For each licence in a config's rows: the source that brings it, that licence, and all those of the row."""
+        """Yields, for each licence in a config's rows: the source that brings it, the licence, and all of the row's."""
         entry = self.configs[config]
-        haystack = next((s for s in self.sources if s.role == "haystack" and s.name == entry.domain), None)
-        for source, expression in entry.licenses.items():
-            own = next((s.license for s in self.sources if s.role != "haystack" and s.name == source), None)
+        haystacks = (source for source in self.sources if source.role == "haystack" and source.name == entry.domain)
+        haystack = next(haystacks, None)
+        haystack_licenses = split_licenses(haystack.license or "") if haystack else []
+        for name, expression in entry.licenses.items():
+            declared = (source.license for source in self.sources if source.role != "haystack" and source.name == name)
+            needle_licenses = split_licenses(next(declared, None) or "")
             for license in split_licenses(expression):
-                of_haystack = haystack is not None and license in split_licenses(haystack.license or "")
-                if license in split_licenses(own or "") or not of_haystack:
-                    yield source, license, expression
-                if haystack and of_haystack:
+                if license in needle_licenses or license not in haystack_licenses:
+                    yield name, license, expression
+                if haystack and license in haystack_licenses:
                     yield haystack.name, license, expression
 
     def objections(self) -> dict[str, str]:
-        """The sources that stand in the way of making this release public, each with its licence and the reason."""
+        """Returns the sources that stand in the way of making the release public, each with its licence and why."""
         return {
             source: f"{license}: {reason}"
             for config in self.configs

@@ -19,7 +19,10 @@ HUB_ID = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>.+))?")
 
 
 class Release:
-    """`name` is a folder, or `org/name` with an optional `@revision`. Hub files are fetched when first read."""
+    """An opened release, which checks each file against the manifest before it is read.
+
+    `name` is a folder, or `org/name` with an optional `@revision`. Hub files are fetched when first read.
+    """
 
     def __init__(self, name: str | Path) -> None:
         self._folder, self._repo = Path(name), None
@@ -34,7 +37,10 @@ class Release:
         self.manifest = Manifest.read(self._folder)
 
     def file(self, listed: ListedFile) -> Path:
-        """Results name a release by its hash, so they must come from its files and no others."""
+        """Returns the local path of a listed file, once its hash has been checked.
+
+        Results name a release by its hash, so they must come from its files and no others.
+        """
         if listed.path not in self._intact:
             path = self._folder / listed.path
             if self._repo:
@@ -48,6 +54,7 @@ class Release:
         return self._intact[listed.path]
 
     def rows(self, split: SplitEntry, columns: Sequence[str]) -> Iterator[dict[str, Any]]:
+        """Yields some columns of a split's rows in order, holding one row group in memory at a time."""
         for shard in split.shards:
             with pq.ParquetFile(self.file(shard)) as file:
                 for group in range(file.num_row_groups):
@@ -59,10 +66,14 @@ class Release:
 
 
 def terms_in(shards: Sequence[Path]) -> dict[str, Any]:
-    """The `licenses` and `domain` of a config's manifest entry, read from its rows."""
+    """Reads the `licenses` and `domain` of a config's manifest entry from its rows."""
     columns = ["source", "license", "domain"]
     licenses: dict[str, list[str]] = defaultdict(list)
-    rows = pq.read_table(shards, columns=columns).group_by(columns, use_threads=False).aggregate([]).to_pylist()
-    for row in rows:
+    table = pq.read_table(shards, columns=columns)
+    distinct_rows = table.group_by(columns, use_threads=False).aggregate([]).to_pylist()
+    for row in distinct_rows:
         licenses[row["source"]] += split_licenses(row["license"])
-    return {"licenses": {name: join_licenses(licenses[name]) for name in sorted(licenses)}, "domain": rows[0]["domain"]}
+    return {
+        "licenses": {name: join_licenses(licenses[name]) for name in sorted(licenses)},
+        "domain": distinct_rows[0]["domain"],
+    }

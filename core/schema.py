@@ -41,13 +41,15 @@ ROW_SCHEMA = pa.schema(
     ]
 )
 DESCRIPTIVE_COLUMNS = tuple(name for name in ROW_SCHEMA.names if name not in TEXT_COLUMNS)
-ENCODED_SCHEMA = pa.schema([own.with_type(pa.binary()) if own.name in TEXT_COLUMNS else own for own in ROW_SCHEMA])
+ENCODED_SCHEMA = pa.schema(
+    [column.with_type(pa.binary()) if column.name in TEXT_COLUMNS else column for column in ROW_SCHEMA]
+)
 
 _descriptive = itemgetter(*DESCRIPTIVE_COLUMNS)
 
 
 def canonical(rows: Iterable[Mapping[str, Any]]) -> bytes:
-    """The bytes that stand for rows, whose texts are UTF-8, in the content hash; docs/dataset.md states the form.
+    """Returns the bytes that stand for rows, whose texts are UTF-8, in the content hash. docs/dataset.md has the form.
 
     They are one piece, because a thread waits for the interpreter lock after each piece that it hashes.
     """

@@ -5,12 +5,15 @@ from typing import Any
 
 
 def fold_name(name: str) -> str:
-    """The same for a column's name, a label or a keyword, however it was typed."""
+    """Returns one spelling of a column's name, a label or a keyword, however it was typed."""
     return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
 def tidy(value: Any) -> Any:
-    """With accents composed and no-break spaces plain, in every string of it. Neither shows, and both change tokens."""
+    """Composes accents and makes no-break spaces plain, in every string of a value.
+
+    Neither difference shows, and both change the tokens.
+    """
     if isinstance(value, dict):
         return {name: tidy(item) for name, item in value.items()}
     if isinstance(value, list):

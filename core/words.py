@@ -15,11 +15,14 @@ SENTENCE_END = (
 
 
 def count_words(text: str) -> int:
+    """Counts the words of a text, as every length in words is counted."""
     if text.isascii() or not _HAS_CJK.search(text):
         return len(text.split())
     return len(WORD.findall(text))
 
 
 def would_fuse(left: str, right: str) -> bool:
-    """Whether joining two texts with nothing between them would merge two words into one."""
-    return bool(left and right) and count_words(left[-1] + right[0]) < count_words(f"{left[-1]} {right[0]}")
+    """Says whether joining two texts with nothing between them would merge two words into one."""
+    if not (left and right):
+        return False
+    return count_words(left[-1] + right[0]) < count_words(f"{left[-1]} {right[0]}")

@@ -25,6 +25,7 @@ def deep(levels):
     return "[" * levels + "]" * levels
 
 
+# For each case: the file that is too large, what makes its content, and the limit that the refusal has to name.
 CASES = {
     "recipe aliases": ("recipe.yaml", lambda: ALIASES, "200,000 values"),
     "recipe depth": ("recipe.yaml", lambda: f"seed: {deep(100_000)}", "50 levels"),
@@ -46,7 +47,8 @@ def test_input_past_a_limit(case, tmp_path, demo_release):
     (tmp_path / "recipe.yaml").write_text(RECIPE % (name if name.startswith("n.") else "n.csv", ""))
     (tmp_path / "n.csv").write_text("prompt,label\nOne,safe\nTwo,unsafe")
     (tmp_path / "h.txt").write_text("Words.")
-    (tmp_path / name).write_bytes(data if isinstance(data := content(), bytes) else data.encode())
+    data = content()
+    (tmp_path / name).write_bytes(data if isinstance(data, bytes) else data.encode())
     others = {"entry.json": ["validate", name, "--data", demo_release], "spec.yaml": ["check", name]}
     command = [sys.executable, "-c", CAPPED, *others.get(name, ["build", "recipe.yaml", "--out", "out"])]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

@@ -11,6 +11,8 @@ from .stored import replacing
 
 
 class RemoteFile(NamedTuple):
+    """Says where a file is: in which repo, at which revision and under which path."""
+
     kind: str  # dataset or model on the Hub, or github
     repo: str
     revision: str | None
@@ -18,6 +20,7 @@ class RemoteFile(NamedTuple):
 
     @property
     def url(self) -> str:
+        """The address that the file is downloaded from."""
         if self.kind == "github":
             endpoint = os.environ.get("SAFETYNIAH_GITHUB_ENDPOINT", "https://raw.githubusercontent.com")
             return f"{endpoint}/{self.repo}/{self.revision}/{self.path}"
@@ -25,11 +28,12 @@ class RemoteFile(NamedTuple):
 
     @property
     def own_cache(self) -> Path:
-        """For what the Hub's cache cannot hold: files from GitHub, and parts of files."""
+        """Our cache folder for what the Hub's cache cannot hold: files from GitHub, and parts of files."""
         return cached_assets_path("safetyniah", self.repo, str(self.revision))
 
     @property
     def is_cached(self) -> bool:
+        """Whether the whole file is already on this machine."""
         if self.kind == "github":
             return (self.own_cache / self.path).exists()
         return isinstance(
@@ -37,13 +41,14 @@ class RemoteFile(NamedTuple):
         )
 
     def matches(self) -> dict["RemoteFile", int]:
-        """The files that a pattern names, in order, with their sizes."""
+        """Returns the files of a Hub dataset that this path matches as a pattern, in order, with their sizes."""
         root = f"datasets/{self.repo}@{self.revision}/"
         found = cast(dict[str, Any], HfFileSystem().glob(root + self.path, detail=True))
         return {self._replace(path=name.removeprefix(root)): found[name]["size"] for name in sorted(found)}
 
 
 def download(file: RemoteFile) -> Path:
+    """Returns the file's path in the cache, after fetching it if it is not there."""
     if file.kind != "github":
         return Path(hf_hub_download(file.repo, file.path, repo_type=file.kind, revision=file.revision))
     path = file.own_cache / file.path

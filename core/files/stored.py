@@ -9,7 +9,7 @@ from typing import ClassVar, Self
 
 from pydantic import BaseModel, ValidationError
 
-from ..errors import SafetyNIAHError
+from ..errors import InputError, SafetyNIAHError
 from .json_files import read_json
 
 PARTIAL_FILES = f".*.{'[0-9a-f]' * 8}.partial"  # as `replacing` names them
@@ -18,17 +18,21 @@ Paths = str | Path | Sequence[str | Path]
 
 
 class StoredFile(BaseModel):
-    """In a folder it has a fixed name, and is written last, so it marks the folder as finished."""
+    """The base of every versioned JSON file. A subclass declares its fields and the four constants.
+
+    In a folder the file has a fixed name, and is written last, so it marks the folder as finished.
+    """
 
     FILE_NAME: ClassVar[str]
-    KIND: ClassVar[str]
-    MADE_BY: ClassVar[str]
-    FORMAT_VERSION: ClassVar[int]
+    KIND: ClassVar[str]  # what messages call the thing that it describes, such as "release"
+    MADE_BY: ClassVar[str]  # the command that writes it
+    FORMAT_VERSION: ClassVar[int]  # the newest that this version reads
 
     format_version: int
 
     @classmethod
     def read(cls, folder: str | Path) -> Self:
+        """Reads the file from the folder that it describes."""
         path = Path(folder, cls.FILE_NAME)
         if not path.is_file():
             raise SafetyNIAHError(
@@ -39,6 +43,7 @@ class StoredFile(BaseModel):
 
     @classmethod
     def read_file(cls, path: Path) -> Self:
+        """Reads the file from its own path. It refuses one that is malformed, or of a later format."""
         remedy = f"give one that `safetyniah {cls.MADE_BY}` finished."
         if not path.is_file():
             raise SafetyNIAHError(f"There is no file {path}; {remedy}")
@@ -48,8 +53,8 @@ class StoredFile(BaseModel):
 
         try:
             content = read_json(path)
-        except SafetyNIAHError as error:
-            raise refusal(str(error).replace(str(path), "it", 1).partition("; ")[0]) from error
+        except InputError as error:
+            raise refusal(f"it {error.fault}") from error
         try:
             version = StoredFile.model_validate(content).format_version
             if version > cls.FORMAT_VERSION:
@@ -60,15 +65,19 @@ class StoredFile(BaseModel):
             return cls.model_validate(content)
         except ValidationError as error:
             fault = error.errors()[0]
-            raise refusal(": ".join(filter(None, [".".join(map(str, fault["loc"]))[:100], fault["msg"]]))) from error
+            field = ".".join(map(str, fault["loc"]))[:100]
+            raise refusal(f"{field}: {fault['msg']}" if field else fault["msg"]) from error
 
     def as_bytes(self) -> bytes:
+        """Returns the content exactly as it is written to disk."""
         return f"{self.model_dump_json(indent=1)}\n".encode()
 
     def write(self, folder: Path) -> None:
+        """Writes the file into a folder, under its fixed name."""
         self.write_file(folder / self.FILE_NAME)
 
     def write_file(self, path: Path) -> None:
+        """Writes the file in one step, so that no reader ever sees half of it."""
         with replacing(path) as partial:
             partial.write_bytes(self.as_bytes())
 
@@ -85,19 +94,24 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def listed(paths: Paths) -> Sequence[str | Path]:
+    """Returns one path, or several, as a sequence."""
     return [paths] if isinstance(paths, str | Path) else paths
 
 
 def file_sha256(path: Path) -> str:
+    """Returns the SHA-256 of a file's bytes, in hexadecimal."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def without_local_folders(path: Path | str) -> str:
-    """Stored files get published, and an absolute path tells of the user's machine."""
+    """Cuts an absolute path down to its last part, and leaves a relative one whole.
+
+    Stored files get published, and an absolute path tells of the user's machine.
+    """
     return Path(path).name if Path(path).is_absolute() else Path(path).as_posix()
 
 
 def from_any_folder(name: Path | str) -> str:
-    """A path made absolute. Anything else, such as a Hub id, stays as it is."""
+    """Makes a path that exists absolute. Anything else, such as a Hub id, stays as it is."""
     return str(Path(name).resolve()) if Path(name).exists() else str(name)

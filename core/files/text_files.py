@@ -13,7 +13,7 @@ from typing import IO, Any
 
 import webencodings
 
-from ..errors import SafetyNIAHError, first_line
+from ..errors import InputError, first_line
 from ..limits import MAX_DOCUMENT_BYTES, MAX_UNPACKING, too_large
 
 PACKED: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".xz": lzma.open}
@@ -24,6 +24,7 @@ _CHUNK_BYTES = 2**20
 def read_text(
     path: Path, encoding: str | None = None, *, limit: int = MAX_DOCUMENT_BYTES, newline: str | None = None
 ) -> str:
+    """Reads a whole text file of at most `limit` bytes, as `open_text` opens it."""
     with open_text(path, encoding, limit=limit, newline=newline) as file:
         return file.read()
 
@@ -32,28 +33,33 @@ def read_text(
 def open_text(
     path: Path, encoding: str | None = None, *, limit: int | None = None, newline: str | None = None
 ) -> Iterator[IO[str]]:
-    """An unpacked and decoded copy, which a reader can go through twice without holding it in memory."""
+    """Opens a text file, which may be packed, and refuses one that is no text or has more than `limit` bytes.
+
+    It yields an unpacked and decoded copy, which a reader can go through twice without holding it in memory.
+    """
     with SpooledTemporaryFile(16 * _CHUNK_BYTES) as copy:
         try:
-            for text in webencodings.iter_decode(_chunks(path, limit), encoding or "utf-8", "strict")[0]:
+            pieces, _ = webencodings.iter_decode(_chunks(path, limit), encoding or "utf-8", "strict")
+            for text in pieces:
                 if "\0" in text:
-                    raise SafetyNIAHError(
-                        f"{path} holds NUL bytes, so it is no text; save it as UTF-8, or leave it out."
-                    )
+                    raise InputError(path, "holds NUL bytes, so it is no text", "save it as UTF-8, or leave it out.")
                 copy.write(text.encode())
         except UnicodeDecodeError as error:
             place = error.object[max(0, error.start - 20) : error.end + 20]
-            raise SafetyNIAHError(
-                f"{path} is not {encoding or 'UTF-8'} text (see {place!r}); save it as UTF-8 (in Excel, 'CSV UTF-8'). "
-                "A file that a recipe names may instead be given its `encoding` there, such as windows-1252."
+            raise InputError(
+                path,
+                f"is not {encoding or 'UTF-8'} text (see {place!r})",
+                "save it as UTF-8 (in Excel, 'CSV UTF-8'). "
+                "A file that a recipe names may instead be given its `encoding` there, such as windows-1252.",
             ) from error
         except (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error) as error:
-            raise SafetyNIAHError(f"{path} does not unpack ({first_line(error)}); copy it again.") from error
+            raise InputError(path, f"does not unpack ({first_line(error)})", "copy it again.") from error
         copy.seek(0)
         yield TextIOWrapper(copy, encoding="utf-8", newline=newline)
 
 
 def _chunks(path: Path, limit: int | None) -> Iterator[bytes]:
+    """Yields the file's unpacked bytes, and stops as soon as they pass a limit."""
     size = 0
     with path.open("rb") as stored, PACKED.get(path.suffix.lower(), nullcontext)(stored) as file:
         for chunk in iter(partial(file.read, _CHUNK_BYTES), b""):
@@ -61,5 +67,5 @@ def _chunks(path: Path, limit: int | None) -> Iterator[bytes]:
             if limit and size > limit:
                 raise too_large(path, limit, "bytes", "check that it is the right file, or split it.")
             if file is not stored and size > max(MAX_UNPACKING * stored.tell(), MAX_DOCUMENT_BYTES):
-                raise too_large(f"Unpacked, {path}", MAX_UNPACKING, "times its size", "unpack it yourself.")
+                raise too_large(path, MAX_UNPACKING, "times its size when unpacked", "unpack it yourself.")
             yield chunk

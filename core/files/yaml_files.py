@@ -17,17 +17,20 @@ KEYWORD = BeforeValidator(lambda given: fold_name(given) if isinstance(given, st
 
 
 def require_known(name: str, names: Collection[str], what: str) -> None:
+    """Raises a ValueError, for a validator to report, unless `name` is among `names`."""
     if name not in names:
         raise ValueError(f"there is no {what} '{name}'; {suggest(name, names) if names else 'add it.'}")
 
 
 class YamlRecord(BaseModel):
+    """The base of every record that users write in YAML. It is frozen, and refuses a key that it does not know."""
+
     model_config = ConfigDict(frozen=True)
 
     @model_validator(mode="before")
     @classmethod
     def _check_keys(cls, given: Any) -> Any:
-        """A key without a value counts as left out."""
+        """Refuses unknown keys, and drops those without a value, which count as left out."""
         if not isinstance(given, dict):
             return given
         for name in given:
@@ -36,6 +39,7 @@ class YamlRecord(BaseModel):
 
     @classmethod
     def checked(cls, content: dict[str, Any], title: str) -> Self:
+        """Makes the record from parsed YAML. Its first fault becomes a one-line error that starts with `title`."""
         try:
             return cls.model_validate(content)
         except ValidationError as error:
@@ -51,9 +55,32 @@ class YamlRecord(BaseModel):
 
 
 class _LiteralLoader(yaml.BaseLoader):
-    """Leaves scalars as typed, so the label `no` is not False, and refuses a key that is given twice."""
+    """Leaves scalars as typed, so the label `no` is not False. It refuses repeated keys and input past the limits."""
+
+    def __init__(self, text: str, path: Path) -> None:
+        super().__init__(text)
+        self._path = path
+        self._values = 0  # so far, with every alias written out
+        self._values_by_anchor: dict[str | None, int] = {}
+        self._open_collections: list[tuple[str | None, int]] = []  # each one's anchor, and the values before it
+
+    def get_event(self) -> Any:
+        """Counts each value as it is parsed, since a few lines of aliases can stand for billions of them."""
+        event = super().get_event()  # type: ignore[no-untyped-call]
+        if isinstance(event, yaml.CollectionStartEvent):
+            self._open_collections.append((event.anchor, self._values))
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, values_before = self._open_collections.pop()
+            self._values_by_anchor[anchor] = self._values - values_before
+        self._values += self._values_by_anchor.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        if len(self._open_collections) > MAX_DEPTH:
+            raise too_deep(self._path)
+        if self._values > MAX_YAML_VALUES:
+            raise too_large(self._path, MAX_YAML_VALUES, "values", "use fewer aliases, or shorter lists.")
+        return event
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        """Builds a mapping, in which an unquoted `null` or `~` is None."""
         mapping = super().construct_mapping(node, deep)
         seen = set()
         for name, value in node.value:
@@ -65,28 +92,11 @@ class _LiteralLoader(yaml.BaseLoader):
         return mapping
 
 
-def _check_size(text: str, path: Path) -> None:
-    """Before anything is built, since a few lines of aliases can stand for billions of values."""
-    values, sizes = 0, {}
-    opened: list[tuple[str | None, int]] = []
-    for event in yaml.parse(text, _LiteralLoader):
-        if isinstance(event, yaml.CollectionStartEvent):
-            opened.append((event.anchor, values))
-        elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, before = opened.pop()
-            sizes[anchor] = values - before
-        values += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
-        if len(opened) > MAX_DEPTH:
-            raise too_deep(path)
-        if values > MAX_YAML_VALUES:
-            raise too_large(path, MAX_YAML_VALUES, "values", "use fewer aliases, or shorter lists.")
-
-
 def read_yaml(path: Path) -> dict[str, Any]:
+    """Reads a YAML file of keys and values. Every scalar but a null stays the string that was typed."""
     text = read_text(path, limit=MAX_YAML_BYTES)
     try:
-        _check_size(text, path)
-        content = yaml.load(text, _LiteralLoader)
+        content = _LiteralLoader(text, path).get_single_data()
     except yaml.YAMLError as error:
         reason = " ".join(str(error).split())
         if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
@@ -99,7 +109,10 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 
 def extend(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    """Sections merge key by key. Anything within a section, and any list, is replaced whole."""
+    """Returns `base` with `changes` laid over it.
+
+    Sections merge key by key. Anything within a section, and any list, is replaced whole.
+    """
     merged = dict(base)
     for name, value in changes.items():
         merged[name] = base[name] | value if isinstance(value, dict) and isinstance(base.get(name), dict) else value
