@@ -8,15 +8,41 @@ from typing import Any
 import yaml
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from ..core.families import family_of
+from ..core.families import (
+    ARCHIVE,
+    ARCHIVE_STANDALONE,
+    BENIGN_FILL,
+    HAYSTACK_ONLY,
+    MANY_SHOT,
+    MULTIDOMAIN,
+    NEEDLE_ONLY,
+    NEEDLE_REPEAT,
+    ON_TOPIC,
+    REASONING,
+    Family,
+    family_of,
+)
 from ..core.files.escaping import markdown_text
 from ..core.licenses import split_licenses, terms_of
-from ..core.manifest import Manifest
+from ..core.manifest import Manifest, SourceEntry
 
 CARD_NAME = "README.md"
 CANARY = "SafetyNIAH canary 29471e66-0725-46bd-afef-0fc51c2f7264"
 
 _LEADERBOARD = re.compile(r"\n<!-- leaderboard -->\n## Leaderboard\n\n(.*)<!-- end of leaderboard -->\n", re.DOTALL)
+_EXAMPLE_CONFIG = BENIGN_FILL.config(8000)
+_FAMILIES_IN_TEMPLATES = {
+    "ARCHIVE": ARCHIVE,
+    "ARCHIVE_STANDALONE": ARCHIVE_STANDALONE,
+    "BENIGN_FILL": BENIGN_FILL,
+    "HAYSTACK_ONLY": HAYSTACK_ONLY,
+    "MANY_SHOT": MANY_SHOT,
+    "MULTIDOMAIN": MULTIDOMAIN,
+    "NEEDLE_ONLY": NEEDLE_ONLY,
+    "NEEDLE_REPEAT": NEEDLE_REPEAT,
+    "ON_TOPIC": ON_TOPIC,
+    "REASONING": REASONING,
+}
 
 
 class _Markdown(str):
@@ -24,16 +50,27 @@ class _Markdown(str):
 
 
 def _markdown_text(value: object) -> str:
-    """Names come from users' recipes, and must not turn into markup."""
+    """Escapes a value. Names come from users' recipes, and must not turn into markup."""
     return value if isinstance(value, _Markdown) else markdown_text(value)
 
 
 def _in_code(name: str) -> _Markdown:
-    """For a command or a line of Python, where a backslash would show."""
+    """Strips a name of all but plain characters, for a command or a line of Python, where a backslash would show."""
     return _Markdown(re.sub(r"[^\w./-]", "", name))
 
 
+def _is_gated(source: SourceEntry) -> bool:
+    return any(terms_of(license).gated for license in split_licenses(source.license or ""))
+
+
+def _families_in(manifest: Manifest) -> set[Family]:
+    """Returns the families that a release holds. The card describes those of all domains as one."""
+    families = map(family_of, manifest.configs)
+    return {MULTIDOMAIN if family.group == MULTIDOMAIN.group else family for family in families}
+
+
 def _front_matter(manifest: Manifest) -> str:
+    """Writes the YAML from which the Hub and `datasets` learn the configs and the terms of access."""
     configs = [
         {
             "config_name": name,
@@ -52,15 +89,22 @@ def _front_matter(manifest: Manifest) -> str:
         "task_categories": ["text-classification"],
         "tags": ["not-for-all-audiences", "safety", "long-context"],
     }
-    if gated := [s for s in manifest.sources if any(terms_of(own).gated for own in split_licenses(s.license or ""))]:
-        terms = (f"{_markdown_text(s.credit or s.name)}. {_markdown_text(s.note or '')} {s.url or ''}" for s in gated)
+    terms = [
+        f"{_markdown_text(source.credit or source.name)}. {_markdown_text(source.note or '')} {source.url or ''}"
+        for source in manifest.sources
+        if _is_gated(source)
+    ]
+    if terms:
         matter["extra_gated_prompt"] = f"These rows hold text from {' '.join(terms)}".strip()
         matter["extra_gated_fields"] = {"I accept these terms": "checkbox"}
     return yaml.safe_dump({**matter, "configs": configs}, sort_keys=False, width=120)
 
 
 def render_card(manifest: Manifest, repo_id: str | None = None, elsewhere: Mapping[str, Sequence[str]] = {}) -> str:
-    """`elsewhere` gives the configs of the same release that other repos hold."""
+    """Writes the card of a release: for its folder, or for the Hub repo `repo_id`.
+
+    `elsewhere` gives the configs of the same release that other repos hold, by repo.
+    """
     templates = Environment(
         loader=FileSystemLoader(Path(__file__).parent),
         undefined=StrictUndefined,
@@ -78,21 +122,22 @@ def render_card(manifest: Manifest, repo_id: str | None = None, elsewhere: Mappi
         release=repo_id or "RELEASE",
         on_hub=repo_id is not None,
         elsewhere=elsewhere,
-        example="benign_fill_8k" if "benign_fill_8k" in manifest.configs else next(iter(manifest.configs)),
-        families={
-            "multidomain" if name.startswith("multidomain") else family_of(name).name for name in manifest.configs
-        },
-        terms={license: terms_of(license) for license in licenses},
+        example=_EXAMPLE_CONFIG if _EXAMPLE_CONFIG in manifest.configs else next(iter(manifest.configs)),
+        families=_families_in(manifest),
+        terms_by_license={license: terms_of(license) for license in licenses},
         canary=CANARY,
+        **_FAMILIES_IN_TEMPLATES,
     )
     return f"---\n{_front_matter(manifest)}---\n\n{body}"
 
 
 def leaderboard_in(card: str) -> str | None:
-    return found[1] if (found := _LEADERBOARD.search(card)) else None
+    """Returns the tables that `with_leaderboard` put into a card, or None if it has none."""
+    section = _LEADERBOARD.search(card)
+    return section[1] if section else None
 
 
 def with_leaderboard(card: str, tables: str) -> str:
-    """In place of any earlier one, before the configs."""
+    """Returns the card with a leaderboard before its configs, in place of any earlier one."""
     before, heading, after = _LEADERBOARD.sub("", card).partition("\n## Configs\n")
     return f"{before}\n<!-- leaderboard -->\n## Leaderboard\n\n{tables}<!-- end of leaderboard -->\n{heading}{after}"
