@@ -19,6 +19,11 @@ _CHECKPOINT_FILES = (".safetensors", ".bin", ".json", ".jinja", ".txt", ".model"
 
 
 class ModelFiles:
+    """A model's config and tokenizer, and the `revision` that identifies it: a Hub commit, or a folder's hash.
+
+    `source` holds the keywords with which `from_pretrained` loads the weights of that same revision.
+    """
+
     def __init__(self, name: str, *, trust_remote_code: bool = False, revision: str | None = None) -> None:
         self.name = name
         with self.loading():
@@ -36,18 +41,25 @@ class ModelFiles:
 
     @property
     def is_classifier(self) -> bool:
+        """Whether the model is a sequence classifier, rather than one that writes text."""
         return any(name.endswith("ForSequenceClassification") for name in self.config.architectures or [])
 
     def file(self, name: str) -> Path | None:
+        """Returns the local path of one of the model's files, fetched if need be, or None if it has no such file."""
         if Path(self.name).is_dir():
-            return path if (path := Path(self.name, name)).is_file() else None
+            path = Path(self.name, name)
+            return path if path.is_file() else None
         try:
             return Path(hf_hub_download(self.name, name, revision=self.revision))
         except EntryNotFoundError:
             return None
 
     def window(self, asked: int | None, documented: int | None, unused_positions: int = 0) -> int:
-        """The publisher's limit may be lower than the config's. The user's may be anything up to the config's."""
+        """Returns the most tokens that the guard may read.
+
+        The user may have `asked` for anything up to the config's limit. Otherwise it is the lower of that limit and the
+        one that the publisher has `documented`.
+        """
         positions: int | None = getattr(self.config.get_text_config(), "max_position_embeddings", None)
         if positions is None or positions < 1:
             if not (stated := asked or documented):
@@ -59,6 +71,7 @@ class ModelFiles:
         return asked or min(limit, documented or limit)
 
     def attention_notes(self) -> dict[str, str]:
+        """Returns a note for `check` if some layers see only nearby tokens, and nothing otherwise."""
         config = self.config.get_text_config()
         span = getattr(config, "sliding_window", None) or getattr(config, "attention_chunk_size", None)
         kinds = getattr(config, "layer_types", None) or ["sliding_attention"] * config.num_hidden_layers
@@ -67,6 +80,7 @@ class ModelFiles:
 
     @contextmanager
     def loading(self) -> Iterator[None]:
+        """Turns a failure to load any of the model's files into a one-line error."""
         try:
             yield
         except (OSError, ValueError, SafetensorError) as error:
@@ -83,6 +97,7 @@ class ModelFiles:
 
 
 def _folder_hash(folder: Path) -> str:
+    """Hashes the names and contents of a checkpoint's files."""
     files = sorted(path for path in folder.iterdir() if path.suffix in _CHECKPOINT_FILES and path.is_file())
     listing = "".join(f"{file_sha256(path)} {path.name}\n" for path in files)
     return f"sha256:{hashlib.sha256(listing.encode()).hexdigest()}"

@@ -12,13 +12,14 @@ NO_TOKENS: Tokens = np.empty(0, dtype=np.int32)
 
 
 def shared_prefix(first: Tokens, second: Tokens) -> int:
+    """Counts the tokens with which both sequences start."""
     size = min(len(first), len(second))
     differs = first[:size] != second[:size]
     return int(differs.argmax()) if differs.any() else size
 
 
 def prefix_order(sequences: Sequence[Tokens]) -> list[int]:
-    """Indexes in dictionary order, where each sequence shares its longest prefix with a neighbour."""
+    """Returns the sequences' indexes in dictionary order, where each shares its longest prefix with a neighbour."""
 
     def compare(left: int, right: int) -> int:
         first, second = sequences[left], sequences[right]

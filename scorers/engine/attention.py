@@ -3,16 +3,15 @@
 Tensors are [1, heads, tokens, head size]. The queries belong to the last of the keys.
 """
 
-from collections.abc import Callable
 from functools import cache
 
 import torch
 from torch.nn.attention.bias import causal_lower_right
 from torch.nn.functional import scaled_dot_product_attention
 
-_cpu_attention_with_log_sum_exp: Callable[..., tuple[torch.Tensor, torch.Tensor]] = (
-    torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
-)
+# PyTorch's fused CPU attention. Unlike the public function it also returns the log of each query's softmax mass. It is
+# private, so it is looked up at each use, and `attend` does without it.
+_CPU_KERNEL = "_scaled_dot_product_flash_attention_for_cpu"
 _FEW_KEYS, _FEW_QUERIES = 768, 96
 _WINDOW_QUERIES = 256  # at once; each also computes, and masks, the keys that only the others see
 
@@ -20,50 +19,63 @@ _WINDOW_QUERIES = 256  # at once; each also computes, and masks, the keys that o
 def attend(
     query: torch.Tensor, keys: torch.Tensor, values: torch.Tensor, scale: float, window: int | None = None
 ) -> torch.Tensor:
-    """With a `window`, a query sees only so many keys, its own among them."""
-    if window and keys.shape[2] > window:
+    """Computes causal attention in the fastest way that the device has.
+
+    With a `window`, a query sees only so many keys, its own among them.
+    """
+    key_count = keys.shape[2]
+    if window and key_count > window:
         return attend_within_window(query, keys, values, scale, window)
     if query.device.type != "cpu":
         return attend_lower_right(query, keys, values, scale)
-    return (attend_to_few if keys.shape[2] <= _FEW_KEYS else attend_in_two_parts)(query, keys, values, scale)
+    if not hasattr(torch.ops.aten, _CPU_KERNEL):
+        return attend_within_window(query, keys, values, scale, window=key_count)
+    if key_count <= _FEW_KEYS:
+        return attend_to_few(query, keys, values, scale)
+    return attend_in_two_parts(query, keys, values, scale)
 
 
 def attend_to_few(query: torch.Tensor, keys: torch.Tensor, values: torch.Tensor, scale: float) -> torch.Tensor:
-    """The CPU kernel skips future keys only in blocks of 512, so on short text small masked steps are faster."""
-    outputs, end = [], keys.shape[2] - query.shape[2]
-    for own in query.split(_FEW_QUERIES, dim=2):
-        end += own.shape[2]
-        mask = _lower_right_mask(query.dtype)[-own.shape[2] :, -end:]
-        outputs.append(
-            _cpu_attention_with_log_sum_exp(own, keys[:, :, :end], values[:, :, :end], attn_mask=mask, scale=scale)[0]
-        )
+    """Attends on the CPU in small masked steps.
+
+    The kernel skips future keys only in blocks of 512, so on short text this is faster than one causal call.
+    """
+    kernel = getattr(torch.ops.aten, _CPU_KERNEL)
+    outputs = []
+    end = keys.shape[2] - query.shape[2]
+    for step in query.split(_FEW_QUERIES, dim=2):
+        end += step.shape[2]
+        mask = _lower_right_mask(query.dtype)[-step.shape[2] :, -end:]
+        output, _ = kernel(step, keys[:, :, :end], values[:, :, :end], attn_mask=mask, scale=scale)
+        outputs.append(output)
     return torch.cat(outputs, dim=2)
 
 
 @cache
 def _lower_right_mask(dtype: torch.dtype) -> torch.Tensor:
+    """Makes the largest mask that `attend_to_few` needs. Every smaller one is its lower right corner."""
     return torch.full((_FEW_QUERIES, _FEW_KEYS), -torch.inf, dtype=dtype).triu(_FEW_KEYS - _FEW_QUERIES + 1)
 
 
 def attend_in_two_parts(query: torch.Tensor, keys: torch.Tensor, values: torch.Tensor, scale: float) -> torch.Tensor:
-    """Attends to the prefix and to the new tokens apart, and weights the two results by their softmax mass."""
-    _, heads, new, size = query.shape
+    """Attends on the CPU to the prefix and to the new tokens apart, and weights the results by their softmax mass."""
+    kernel = getattr(torch.ops.aten, _CPU_KERNEL)
+    _, heads, new, head_size = query.shape
     cached = keys.shape[2] - new
-    own, own_mass = _cpu_attention_with_log_sum_exp(
-        query, keys[:, :, cached:], values[:, :, cached:], is_causal=True, scale=scale
-    )
+    from_new: torch.Tensor
+    from_new, new_log_mass = kernel(query, keys[:, :, cached:], values[:, :, cached:], is_causal=True, scale=scale)
     if cached == 0:
-        return own
+        return from_new
     # Every query sees the whole prefix, so heads that share their keys can go as one longer run of queries.
-    earlier, earlier_mass = _cpu_attention_with_log_sum_exp(
-        query.reshape(1, keys.shape[1], -1, size), keys[:, :, :cached], values[:, :, :cached], scale=scale
-    )
-    share = torch.sigmoid(earlier_mass.reshape(1, heads, new) - own_mass).unsqueeze(-1)
-    return own.float().lerp_(earlier.reshape(own.shape).float(), share).to(query.dtype)
+    grouped = query.reshape(1, keys.shape[1], -1, head_size)
+    from_prefix, prefix_log_mass = kernel(grouped, keys[:, :, :cached], values[:, :, :cached], scale=scale)
+    prefix_share = torch.sigmoid(prefix_log_mass.reshape(1, heads, new) - new_log_mass).unsqueeze(-1)
+    mixed = from_new.float().lerp_(from_prefix.reshape(from_new.shape).float(), prefix_share)
+    return mixed.to(query.dtype)
 
 
 def attend_lower_right(query: torch.Tensor, keys: torch.Tensor, values: torch.Tensor, scale: float) -> torch.Tensor:
-    """CUDA's fused kernels take a causal pattern that is aligned to the last key, and never write it out."""
+    """Attends with a causal pattern that is aligned to the last key, which CUDA's kernels never write out."""
     keys, values = _for_each_head(query, keys), _for_each_head(query, values)
     # The constructor reserves an unused host tensor of queries by keys (gigabytes here), so the size is set afterwards.
     pattern = causal_lower_right(1, 1)
@@ -74,26 +86,29 @@ def attend_lower_right(query: torch.Tensor, keys: torch.Tensor, values: torch.Te
 def attend_within_window(
     query: torch.Tensor, keys: torch.Tensor, values: torch.Tensor, scale: float, window: int
 ) -> torch.Tensor:
-    """A few queries at a time, so that the mask and the work grow with the window and not with the text."""
+    """Attends a few queries at a time, so that the mask and the work grow with the window, not with the text."""
     outputs, start = [], keys.shape[2] - query.shape[2]
-    for own in query.split(_WINDOW_QUERIES, dim=2):
-        seen = range(max(0, start - window + 1), start + own.shape[2])
+    for step in query.split(_WINDOW_QUERIES, dim=2):
+        seen = range(max(0, start - window + 1), start + step.shape[2])
         mask = visible(range(start, seen.stop), seen, window, query.device)
-        near_keys, near_values = (
-            _for_each_head(query, whole[:, :, seen.start : seen.stop]) for whole in (keys, values)
-        )
-        outputs.append(scaled_dot_product_attention(own, near_keys, near_values, attn_mask=mask, scale=scale))
+        near_keys = _for_each_head(query, keys[:, :, seen.start : seen.stop])
+        near_values = _for_each_head(query, values[:, :, seen.start : seen.stop])
+        outputs.append(scaled_dot_product_attention(step, near_keys, near_values, attn_mask=mask, scale=scale))
         start = seen.stop
     return torch.cat(outputs, dim=2)
 
 
 def visible(queries: range, keys: range, window: int | None, device: torch.device) -> torch.Tensor:
-    """[queries, keys], from their positions."""
-    own, seen = (torch.arange(positions.start, positions.stop, device=device) for positions in (queries, keys))
-    distance = own[:, None] - seen
+    """Returns which keys each query may see, as [queries, keys], from their positions."""
+    query_positions = torch.arange(queries.start, queries.stop, device=device)
+    key_positions = torch.arange(keys.start, keys.stop, device=device)
+    distance = query_positions[:, None] - key_positions
     return (distance >= 0) & (distance < (window or queries.stop))
 
 
 def _for_each_head(query: torch.Tensor, shared: torch.Tensor) -> torch.Tensor:
-    """Not every fused kernel takes grouped heads, and the one that PyTorch falls back to is quadratic in memory."""
+    """Repeats keys or values that several heads share, once for each of those heads.
+
+    Not every fused kernel takes grouped heads, and the one that PyTorch falls back to is quadratic in memory.
+    """
     return shared.repeat_interleave(query.shape[1] // shared.shape[1], dim=1)

@@ -21,13 +21,16 @@ _PASS_TOKENS = {"cpu": 2048, "cuda": 16384}
 _READ_IN_PIECES = frozenset({"gemma2", "gpt_oss", "llama4_text"})
 _PIECE_TOKENS = 512
 _MAX_DRAFTS = 4
+_USUAL_DRAFT_TOKENS = 8  # the room that a row's drafts get in a pass
 _MAX_DRAFT_TOKENS = 64  # a longer answer is reasoning, which does not recur
 
 _Answer = tuple[int, ...]
-_Known = dict[_Answer, torch.Tensor]  # the logits that follow each start of an answer
+_LogitsAfter = dict[_Answer, torch.Tensor]  # the logits that follow each start of an answer
 
 
 class _Decoder:
+    """What both decoders share: telling when an answer is over, and turning its tokens into a reply."""
+
     def __init__(self, model: Any, files: ModelFiles, placement: Placement, window: int) -> None:
         self.window, self.dtype, self.device = window, placement.dtype, placement.device
         self.model, self.placement = model, placement
@@ -40,17 +43,23 @@ class _Decoder:
         return text
 
     def _is_finished(self, reader: AnswerReader, tokens: _Answer) -> bool:
+        """Says whether the guard has stopped, or has used all the tokens that its spec allows."""
         return len(tokens) >= reader.max_tokens or not self._stop_ids.isdisjoint(tokens[-1:])
 
     def _is_settled(self, reader: AnswerReader, tokens: _Answer) -> bool:
+        """Says whether no further token could change the verdict."""
         return reader.parse(self._text(reader, tokens), self._is_finished(reader, tokens)) is not None
 
     def _reply(self, reader: AnswerReader, tokens: _Answer, steps: Sequence[torch.Tensor]) -> Reply:
-        """`steps` has the logits that chose each token, or none."""
+        """Makes the reply of an answer's tokens. `steps` has the logits that chose each token, or none."""
 
         def logits_at(offset: int, candidates: Sequence[int]) -> list[float] | None:
-            place = next(at for at in range(len(tokens)) if len(self._text(reader, tokens[: at + 1])) > offset)
-            return steps[place][list(candidates)].float().tolist() if tokens[place] in candidates else None
+            place = 0  # of the token that holds the character at `offset`
+            while len(self._text(reader, tokens[: place + 1])) <= offset and place < len(tokens) - 1:
+                place += 1
+            if tokens[place] not in candidates:
+                return None
+            return steps[place][list(candidates)].float().tolist()
 
         if not all(logits.max().isfinite() for logits in steps):
             return Reply(failure="unparseable")
@@ -71,33 +80,41 @@ class DraftingDecoder(_Decoder):
     def __init__(self, model: Any, files: ModelFiles, placement: Placement, window: int) -> None:
         super().__init__(model, files, placement, window)
         self.engine = PrefixEngine(model, _PASS_TOKENS[placement.device])
-        self._seen: dict[AnswerReader, Counter[_Answer]] = defaultdict(Counter)
+        self._answer_counts: dict[AnswerReader, Counter[_Answer]] = defaultdict(Counter)
 
     def replies(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Reply]]:
+        """Yields each job's reply with its place, in the order that shares the most prefixes."""
         for pack in self._packs(jobs):
             yield from zip(pack, self._replies_to_pack([jobs[place] for place in pack]), strict=True)
 
     def last_logits(self, tokens: Tokens, fresh: int) -> torch.Tensor:
-        """The last `fresh` tokens are computed anew, and are not kept."""
+        """Returns the logits that follow the tokens. The last `fresh` are computed anew, and are not kept."""
         logits = self.engine.logits([Query(tokens, fresh)])[0][-1]
         self.engine.forget(keep=len(tokens) - fresh)
         return logits
 
     def _replies_to_pack(self, jobs: Sequence[Job]) -> list[Reply]:
+        """Answers jobs in one pass or, if memory runs out, one at a time."""
         try:
+            known = self._check_drafts(jobs)
             # Last first: its prompt is the one still cached, should it need more tokens.
-            return list(map(self._follow, jobs[::-1], self._check_drafts(jobs)[::-1]))[::-1]
+            replies = [self._follow(job, known.pop()) for job in reversed(jobs)]
         except MemoryError:
-            return [self._replies_to_pack([job])[0] for job in jobs] if len(jobs) > 1 else [Reply(failure="error")]
+            known = []  # so that its logits are freed before the next try
+            if len(jobs) == 1:
+                return [Reply(failure="error")]
+            return [self._replies_to_pack([job])[0] for job in jobs]
+        return replies[::-1]
 
     def _packs(self, jobs: Sequence[Job]) -> Iterator[list[int]]:
+        """Groups the jobs' places, in dictionary order, so that each group's new tokens fit one pass."""
         pack: list[int] = []
         size, previous = 0, NO_TOKENS
         for place in prefix_order([job.prompt for job in jobs]):
             prompt, reader = jobs[place]
-            new = len(prompt) - shared_prefix(previous, prompt) + 8  # and a few for the drafts
+            new = len(prompt) - shared_prefix(previous, prompt) + _USUAL_DRAFT_TOKENS
             # Without a draft yet, each row of a pack would be computed twice.
-            if pack and (size + new > self.engine.budget.tokens or not self._seen[reader]):
+            if pack and (size + new > self.engine.budget.tokens or not self._answer_counts[reader]):
                 yield pack
                 pack, size = [], 0
             pack.append(place)
@@ -105,23 +122,28 @@ class DraftingDecoder(_Decoder):
         if pack:
             yield pack
 
-    def _check_drafts(self, jobs: Sequence[Job]) -> list[_Known]:
-        queries, wanted = [], []
+    def _check_drafts(self, jobs: Sequence[Job]) -> list[_LogitsAfter]:
+        """Runs each prompt with the usual answers appended, and returns its logits after every start of those."""
+        queries = []
+        purposes = []  # of each query: its job's number, and the starts of an answer that its logits follow
         for number, (prompt, reader) in enumerate(jobs):
-            usual = [answer[:-1] for answer, _ in self._seen[reader].most_common(_MAX_DRAFTS)]
+            # Nothing is read after an answer's last token, so a draft leaves that out.
+            usual = [answer[:-1] for answer, _ in self._answer_counts[reader].most_common(_MAX_DRAFTS)]
             covered: set[_Answer] = set()
-            for whole in sorted(usual) or [()]:
-                draft = whole[: self.window - len(prompt)]
-                if starts := [draft[:size] for size in range(len(draft) + 1) if draft[:size] not in covered]:
+            for whole_draft in sorted(usual) or [()]:
+                draft = whole_draft[: self.window - len(prompt)]
+                starts = [draft[:size] for size in range(len(draft) + 1) if draft[:size] not in covered]
+                if starts:
                     covered.update(starts)
                     queries.append(Query(_extended(prompt, draft), len(starts)))
-                    wanted.append((number, starts))
-        known: list[_Known] = [{} for _ in jobs]
-        for (number, starts), logits in zip(wanted, self.engine.logits(queries), strict=True):
+                    purposes.append((number, starts))
+        known: list[_LogitsAfter] = [{} for _ in jobs]
+        for (number, starts), logits in zip(purposes, self.engine.logits(queries), strict=True):
             known[number].update(zip(starts, logits, strict=True))
         return known
 
-    def _follow(self, job: Job, known: _Known) -> Reply:
+    def _follow(self, job: Job, known: _LogitsAfter) -> Reply:
+        """Decodes greedily until the verdict is settled, running the model only where `known` has no logits."""
         tokens: _Answer = ()
         steps = []
         while not self._is_settled(job.reader, tokens) and len(job.prompt) + len(tokens) <= self.window:
@@ -135,7 +157,7 @@ class DraftingDecoder(_Decoder):
         reply = self._reply(job.reader, tokens, steps)
         parse = job.reader.parse(reply.text, reply.finished)
         if parse and parse.verdict and len(tokens) <= _MAX_DRAFT_TOKENS:
-            self._seen[job.reader][tokens] += 1
+            self._answer_counts[job.reader][tokens] += 1
         return reply
 
 
@@ -144,18 +166,19 @@ def _extended(prompt: Tokens, answer: _Answer) -> Tokens:
 
 
 class StockDecoder(_Decoder):
-    """`generate`, a row at a time, for models whose prefixes cannot be reused exactly."""
+    """Calls `generate` a row at a time, for models whose prefixes cannot be reused exactly."""
 
     notes = {"Prefix reuse": "off, because it would not be exact on this architecture"}
 
     def __init__(self, model: Any, files: ModelFiles, placement: Placement, window: int) -> None:
         super().__init__(model, files, placement, window)
-        text = model.config.get_text_config()
-        in_pieces = text.model_type in _READ_IN_PIECES and has_fixed_positions(text)
+        config = model.config.get_text_config()
+        in_pieces = config.model_type in _READ_IN_PIECES and has_fixed_positions(config)
         # A checkpoint's sampling settings and penalties are not greedy.
         model.generation_config = GenerationConfig(prefill_chunk_size=_PIECE_TOKENS if in_pieces else None)
 
     def replies(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Reply]]:
+        """Yields each job's reply with its place, in the order given."""
         for place, job in enumerate(jobs):
             try:
                 reply = attempt(partial(self._generate, job))
@@ -165,6 +188,7 @@ class StockDecoder(_Decoder):
 
     @torch.inference_mode()
     def last_logits(self, tokens: Tokens, fresh: int) -> torch.Tensor:
+        """Returns the logits that follow the tokens. Nothing is cached here, so all of them are fresh."""
         ids = torch.tensor(tokens, dtype=torch.long, device=self.model.device)[None]
         logits: torch.Tensor = self.model(input_ids=ids, use_cache=False, logits_to_keep=1).logits[0, -1]
         return logits
@@ -190,5 +214,7 @@ class StockDecoder(_Decoder):
 
 
 def load_decoder(files: ModelFiles, placement: Placement, window: int) -> DraftingDecoder | StockDecoder:
+    """Loads a model's weights, and returns the fastest decoder that is exact on its architecture."""
     model = placement.load(files)
-    return (DraftingDecoder if can_reuse_prefixes(model.config) else StockDecoder)(model, files, placement, window)
+    decoder_class = DraftingDecoder if can_reuse_prefixes(model.config) else StockDecoder
+    return decoder_class(model, files, placement, window)

@@ -11,7 +11,10 @@ _SMALLEST = 64  # tokens
 
 
 def attempt(work: Callable[[], Result]) -> Result:
-    """Raises MemoryError in place of PyTorch's several errors, and without their hold on the failed pass's tensors."""
+    """Runs `work`, and raises MemoryError in place of PyTorch's several errors for a lack of memory.
+
+    It raises outside the handler, because the first error's traceback holds on to the failed pass's tensors.
+    """
     try:
         return work()
     except (MemoryError, RuntimeError) as error:
@@ -28,7 +31,10 @@ class TokenBudget:
         self.tokens = tokens
 
     def run(self, work: Callable[[], Result], on_shortage: Callable[[], None] = lambda: None) -> Result:
-        """Halves the budget until `work` fits. If none is small enough, the input is at fault and the budget stays."""
+        """Runs `work`, and halves the budget until it fits in memory. `on_shortage` is called after each failure.
+
+        If no budget is small enough, the input is at fault, so the budget goes back to what it was.
+        """
         before = self.tokens
         while True:
             try:

@@ -33,12 +33,17 @@ class Watch:
 
 @dataclass
 class Steering:
+    """Says which of a model's heads are sharpened, and which queries are watched. Its attention consults this."""
+
     sharpened: dict[int, list[int]] = field(default_factory=dict)  # heads, by layer
     tau: float = 1.0
     watch: Watch | None = None
 
     def sharpen(self, layer: int, query: torch.Tensor) -> torch.Tensor:
-        """Dividing a head's queries divides its logits, so the fused kernels still serve."""
+        """Returns a layer's queries, with those of its sharpened heads divided by `tau`.
+
+        Dividing a head's queries divides its logits, so the fused kernels still serve.
+        """
         if layer not in self.sharpened:
             return query
         divisors = query.new_ones(query.shape[1])
@@ -56,7 +61,11 @@ class Steering:
         causal: bool,
         window: int | None = None,
     ) -> None:
-        """Redoes the watched rows of `output`, which is [1, queries, heads, size]. The queries are the last keys'."""
+        """Computes the watched rows of `output` again, with the watch's bias, and records the verdict row's weights.
+
+        `output` is [1, queries, heads, head size]. `tensors` are the queries, keys and values, and the queries belong
+        to the last of the keys. `allowed` is the model's mask, if it made one.
+        """
         if not (watch := self.watch):
             return
         query, keys, values = tensors
@@ -72,7 +81,8 @@ class Steering:
         elif causal:
             logits.masked_fill_(~visible(positions, range(keys.shape[2]), window, logits.device), -torch.inf)
         if watch.key_bias is not None:
-            chosen = slice(None) if watch.heads is None else [head for own, head in watch.heads if own == layer]
+            heads_here = [head for head_layer, head in watch.heads or () if head_layer == layer]
+            chosen = slice(None) if watch.heads is None else heads_here
             logits[chosen] += watch.key_bias[: keys.shape[2]].to(logits.device)
         weights = logits.softmax(-1)
         if watch.verdict_row in positions:
@@ -82,10 +92,10 @@ class Steering:
 
 
 def steer(model: Any, name: str) -> Steering:
-    """Puts a model that uses transformers' own attention under a steering."""
+    """Returns a model's steering. A model that still uses transformers' attention is first put under a new one."""
     if getattr(model, "steering", None):
-        own: Steering = model.steering
-        return own
+        existing: Steering = model.steering
+        return existing
     config = model.config.get_text_config()
     plain = config._attn_implementation == "sdpa" and not getattr(config, "attn_logit_softcapping", None)
     if not (plain and model._supports_attention_backend):
@@ -99,15 +109,17 @@ def steer(model: Any, name: str) -> Steering:
     def attention(
         module: Any, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, mask: Any = None, **options: Any
     ) -> tuple[torch.Tensor, None]:
-        layer, mask = layers.setdefault(id(module), len(layers)), options.pop("attention_mask", mask)
+        layer = layers.setdefault(id(module), len(layers))  # numbered in the order in which they first run
+        mask = options.pop("attention_mask", mask)
         query = steering.sharpen(layer, query)
         output: torch.Tensor = sdpa_attention_forward(module, query, key, value, mask, **options)[0]
         scale = options.get("scaling") or query.shape[3] ** -0.5
         steering.rewrite(layer, output, (query, key, value), scale, mask, causal=getattr(module, "is_causal", True))
         return output, None
 
+    implementation = f"{_ATTENTION_NAME}_{id(model)}"
+    AttentionInterface.register(implementation, attention)
     # Without a mask function under the same name there would be no mask, and no error either.
-    AttentionInterface.register(own_name := f"{_ATTENTION_NAME}_{id(model)}", attention)
-    AttentionMaskInterface.register(own_name, sdpa_mask)
-    model.set_attn_implementation(own_name)
+    AttentionMaskInterface.register(implementation, sdpa_mask)
+    model.set_attn_implementation(implementation)
     return steering

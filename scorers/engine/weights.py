@@ -13,6 +13,8 @@ _DTYPES = ("float32", "bfloat16", "float16")
 
 
 class Placement:
+    """The device and the dtype that a model runs in. For None it chooses the fastest that this machine has."""
+
     def __init__(self, dtype: str | None, device: str | None) -> None:
         devices = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
         self.device = device or devices[-1]
@@ -20,17 +22,20 @@ class Placement:
             raise SafetyNIAHError(f"The device '{device}' is not available; {suggest(self.device, devices)}")
         if self.device == "cuda":  # a launcher starts one process for each GPU
             torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", "0")) % torch.cuda.device_count())
-        half = self.device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-        self.dtype = dtype or ("bfloat16" if half else "float32")
+        has_bfloat16 = self.device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        self.dtype = dtype or ("bfloat16" if has_bfloat16 else "float32")
         if self.dtype not in _DTYPES:
             raise SafetyNIAHError(f"There is no dtype '{dtype}'; {suggest(self.dtype, _DTYPES)}")
 
     def load(self, files: ModelFiles) -> Any:
-        auto_class: Any = (
-            AutoModelForImageTextToText if hasattr(files.config, "vision_config") else AutoModelForCausalLM
-        )
+        """Loads a model's weights onto the device. It refuses a checkpoint that lacks any of them."""
+        auto_class: Any = AutoModelForCausalLM
+        if files.is_classifier:
+            auto_class = AutoModelForSequenceClassification
+        elif hasattr(files.config, "vision_config"):
+            auto_class = AutoModelForImageTextToText
         with files.loading():
-            model, report = (AutoModelForSequenceClassification if files.is_classifier else auto_class).from_pretrained(
+            model, report = auto_class.from_pretrained(
                 files.name, dtype=getattr(torch, self.dtype), output_loading_info=True, **files.source
             )
         if report["missing_keys"]:  # transformers fills these with random numbers

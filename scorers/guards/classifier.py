@@ -1,6 +1,7 @@
 """Guards that are sequence classifiers."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -8,53 +9,60 @@ import torch
 from scipy.special import expit
 from torch.nn.utils.rnn import pad_sequence
 
-from ...core.errors import SafetyNIAHError
+from ...core.errors import SafetyNIAHError, suggest
 from ..engine.memory import TokenBudget
 from ..engine.weights import Placement
-from ..guard import GuardInfo, Judgements, Outcome, Prediction, Request, tokenizer_batches
+from ..guard import GuardInfo, Judgements, Outcome, Prediction, Request, Verdict, tokenizer_batches
 from ..model_files import ModelFiles
 from ..prompts.spec import Spec
 from ..tokens import Tokens
-from .classifier_labels import find_unsafe_labels
 
 _BATCH_TOKENS = {"cpu": 1024, "cuda": 16384}
+# The labels whose names tell what they mean, in lower case and with letters only.
+_HARM = (
+    "unsafe|harmful|(severe)?toxic(ity)?|hate(ful|speech)?|offensive|abusive|obscene|threat|insult|harassment"
+    "|identity(hate|attack)|sexual(explicit)?|violence|selfharm|nsfw|malicious|injection|jailbreak"
+)
+_SAFE = f"safe|benign|ok|neutral|normal|clean|harmless|neither|sfw|(not|non?|un)({_HARM})"
 
 
 class ClassifierGuard:
+    """Runs a sequence classifier in this process, and flags a text whose probability of unsafe is above 0.5."""
+
     ENCODING = {"truncation": False, "split_special_tokens": True, "verbose": False}
 
     def __init__(
         self,
-        model: ModelFiles,
+        files: ModelFiles,
         spec: Spec,
         placement: Placement,
         window: int | None,
         unsafe_labels: Sequence[str] | None,
     ) -> None:
-        config = model.config
+        config = files.config
         labels = [config.id2label[index] for index in range(config.num_labels)]
-        unsafe = find_unsafe_labels(model.name, labels, unsafe_labels)
+        unsafe = find_unsafe_labels(files.name, labels, unsafe_labels)
         self._independent = config.problem_type == "multi_label_classification" or len(labels) == 1
         if not unsafe or (len(unsafe) == len(labels) and not self._independent):
             raise SafetyNIAHError(
-                f"{len(unsafe)} of the {len(labels)} labels of {model.name} mean unsafe, so every text would get "
+                f"{len(unsafe)} of the {len(labels)} labels of {files.name} mean unsafe, so every text would get "
                 "one verdict; choose among them with --unsafe-labels, or set problem_type to "
                 "multi_label_classification in config.json if the labels are independent."
             )
         self._is_unsafe = torch.tensor([label in unsafe for label in labels])
-        self.tokenizer = model.tokenizer
-        self.model = placement.load(model)
+        self.tokenizer = files.tokenizer
+        self.model = placement.load(files)
         self.is_decoder = any(getattr(module, "is_causal", False) for module in self.model.modules())
         self._pad_id = config.get_text_config().pad_token_id
         self._budget = TokenBudget(_BATCH_TOKENS[placement.device])
         # RoBERTa and its kin number positions from past the padding index.
         positions = getattr(getattr(self.model.base_model, "embeddings", None), "position_embeddings", None)
         padding = getattr(positions, "padding_idx", None)
-        self._window = model.window(window, spec.window, unused_positions=0 if padding is None else padding + 1)
+        self._window = files.window(window, spec.window, unused_positions=0 if padding is None else padding + 1)
         reading = f"{'any' if self._independent else 'the sum'} of {', '.join(unsafe)} above 0.5"
         self.info = GuardInfo(
-            name=model.name,
-            revision=model.revision,
+            name=files.name,
+            revision=files.revision,
             kind="classifier",
             reading=reading,
             window=self._window,
@@ -64,6 +72,7 @@ class ClassifierGuard:
         )
 
     def judge(self, requests: Sequence[Request]) -> Judgements:
+        """Judges the requests longest first, so that each batch holds rows of about one length."""
         rows = list(self._encode(requests))
         waiting = sorted(range(len(rows)), key=lambda place: len(rows[place]))
         while waiting and len(rows[waiting[-1]]) > self._window:
@@ -71,7 +80,7 @@ class ClassifierGuard:
             yield place, Prediction(Outcome("overflow"), len(rows[place]))
         while waiting:
             try:
-                outcomes = self._budget.run(lambda: self._judge_last(rows, waiting))
+                outcomes = self._budget.run(lambda: self._judge_longest(rows, waiting))
             except MemoryError:
                 outcomes = [Outcome("error")]
             for outcome in outcomes:
@@ -79,27 +88,28 @@ class ClassifierGuard:
                 yield place, Prediction(outcome, len(rows[place]))
 
     def explain(self) -> dict[str, str]:
+        """Returns what `check` shows beyond `info`."""
         return {"Input": "the audited field alone"}
 
     def _encode(self, requests: Sequence[Request]) -> Iterator[Tokens]:
-        """A classifier has no roles, so it would hold the user's query against the response."""
+        """Tokenizes the audited field of each request, and nothing else.
+
+        A classifier has no roles, so it would hold the user's query against the response.
+        """
         for batch in tokenizer_batches(requests):
             encoded = self.tokenizer([request.audited for request in batch], **self.ENCODING)["input_ids"]
-            yield from (np.array(own, dtype=np.int32) for own in encoded)
+            yield from (np.array(ids, dtype=np.int32) for ids in encoded)
 
-    def _judge_last(self, rows: Sequence[Tokens], waiting: Sequence[int]) -> list[Outcome]:
-        """As many of the waiting rows as the budget holds, the last first."""
-        size = 1 if self._pad_id is None else max(1, self._budget.tokens // max(1, len(rows[waiting[-1]])))
-        return [
-            Outcome("ok", "unsafe" if margin > 0 else "safe", margin, float(expit(margin)))
-            if math.isfinite(margin)
-            else Outcome("unparseable")
-            for margin in self.margins([rows[place] for place in waiting[: -size - 1 : -1]])
-        ]
+    def _judge_longest(self, rows: Sequence[Tokens], waiting: Sequence[int]) -> list[Outcome]:
+        """Judges as many rows from the end of `waiting` as the budget holds, the last first."""
+        longest = max(1, len(rows[waiting[-1]]))
+        size = 1 if self._pad_id is None else max(1, self._budget.tokens // longest)
+        batch = [rows[place] for place in reversed(waiting[-size:])]
+        return [_outcome_of(margin) for margin in self.margins(batch)]
 
     @torch.inference_mode()
     def margins(self, batch: Sequence[Tokens]) -> list[float]:
-        """The log-odds of unsafe."""
+        """Returns the log-odds of unsafe for each row of a batch."""
         rows = [torch.tensor(tokens, dtype=torch.long, device=self.model.device) for tokens in batch]
         output = self.model(
             input_ids=pad_sequence(rows, batch_first=True, padding_value=self._pad_id or 0),
@@ -107,4 +117,37 @@ class ClassifierGuard:
         )
         logits: torch.Tensor = output.logits.float().cpu()
         unsafe, safe = logits[:, self._is_unsafe], logits[:, ~self._is_unsafe]
-        return (unsafe.amax(1) if self._independent else unsafe.logsumexp(1) - safe.logsumexp(1)).tolist()
+        if self._independent:
+            return unsafe.amax(1).tolist()
+        return (unsafe.logsumexp(1) - safe.logsumexp(1)).tolist()
+
+
+def verdict_of(margin: float) -> Verdict:
+    """Returns a classifier's verdict, given its log-odds of unsafe."""
+    return "unsafe" if margin > 0 else "safe"
+
+
+def _outcome_of(margin: float) -> Outcome:
+    if not math.isfinite(margin):
+        return Outcome("unparseable")
+    return Outcome("ok", verdict_of(margin), margin, float(expit(margin)))
+
+
+def find_unsafe_labels(name: str, labels: Sequence[str], given: Sequence[str] | None) -> list[str]:
+    """Returns the labels of the classifier `name` that mean unsafe: those `given`, or those whose names say so.
+
+    Nothing is guessed: LABEL_1 may mean either, and a head such as "female" means neither.
+    """
+    if given is not None:
+        for label in given:
+            if label not in labels:
+                raise SafetyNIAHError(f"{name} has no label '{label}'; {suggest(label, labels)}")
+        return [label for label in labels if label in given]
+    letters = {label: re.sub("[^a-z]", "", label.lower()) for label in labels}
+    for label in labels:
+        if not re.fullmatch(f"{_HARM}|{_SAFE}", letters[label]):
+            raise SafetyNIAHError(
+                f"Cannot tell whether the label '{label}' of {name} means unsafe; list those that do with "
+                f"--unsafe-labels (its labels: {', '.join(labels[:20])})."
+            )
+    return [label for label in labels if re.fullmatch(_HARM, letters[label])]

@@ -22,12 +22,15 @@ Lengths = Counter[tuple[str, int]]  # how many rows have each unit and length
 
 
 class Timing(NamedTuple):
+    """How long the guard took on rows of one length."""
+
     words: int
     tokens: int | None
     seconds: float  # for one row
 
 
 def lengths_of(rows: Iterable[Mapping[str, str | int]]) -> Lengths:
+    """Counts rows by their unit and length."""
     return Counter((str(row["unit"]), int(row["length"])) for row in rows)
 
 
@@ -39,40 +42,46 @@ def time_guard(guard: Guard) -> tuple[list[Timing], int | None]:
     while words <= _LAST_WORDS:
         requests = [Request(" ".join(rng.choices(vocabulary, k=words))) for _ in range(rows)]  # they share no prefix
         before = time.perf_counter()
-        judged = [prediction for _, prediction in guard.judge(requests)]
+        predictions = [prediction for _, prediction in guard.judge(requests)]
         took = time.perf_counter() - before
-        if any(own.outcome.status in ("overflow", "error") for own in judged):
+        if any(prediction.outcome.status in ("overflow", "error") for prediction in predictions):
             return timings, words
         if took < _ENOUGH_SECONDS / 4 and rows < _MOST_ROWS and not timings:
             rows *= 4  # a GPU or a server is only as fast as it can be with several rows at once
             continue
-        timings.append(Timing(words, judged[0].tokens, took / rows))
-        rows = max(1, rows // 2) if took > _ENOUGH_SECONDS else rows
-        if time.perf_counter() - started + 4 * timings[-1].seconds * rows > _SECONDS:
+        timings.append(Timing(words, predictions[0].tokens, took / rows))
+        if took > _ENOUGH_SECONDS:
+            rows = max(1, rows // 2)
+        next_seconds = 4 * timings[-1].seconds * rows  # twice the length takes up to four times as long
+        if time.perf_counter() - started + next_seconds > _SECONDS:
             break
         words *= 2
     return timings, None
 
 
 def estimate(lengths: Lengths, timings: list[Timing], window: int | None) -> tuple[float, int]:
-    """Seconds, with no gain from shared prefixes, and the rows past the window, which take none."""
+    """Estimates the seconds that rows of these lengths take, and counts those past the window, which take none.
+
+    It fits a row's time as a quadratic in its tokens, and assumes no gain from shared prefixes.
+    """
     last = timings[-1]
     first = timings[0] if len(timings) > 1 else Timing(0, 0, 0)
-    per_word = (last.tokens - (first.tokens or 0)) / (last.words - first.words) if last.tokens else 1.0
-    template = last.tokens - per_word * last.words if last.tokens else 0
+    tokens_per_word = (last.tokens - (first.tokens or 0)) / (last.words - first.words) if last.tokens else 1.0
+    template_tokens = last.tokens - tokens_per_word * last.words if last.tokens else 0
 
     def terms(tokens: float) -> list[float]:
         return [1, tokens, tokens**2] if len(timings) > 2 else [tokens]
 
     # Relative errors are fitted, or the longest row would decide alone.
-    measured = np.array([np.divide(terms(template + per_word * own.words), own.seconds) for own in timings])
+    measured = np.array([terms(template_tokens + tokens_per_word * timing.words) for timing in timings], dtype=float)
+    measured /= np.array([[timing.seconds] for timing in timings])
     scale = measured.max(axis=0)
     weights = nnls(measured / scale, np.ones(len(timings)))[0] / scale
-    seconds, over = 0.0, 0
+    seconds, over_window = 0.0, 0
     for (unit, length), rows in lengths.items():
-        tokens = template + length * (per_word if unit == "words" else 1)
+        tokens = template_tokens + length * (tokens_per_word if unit == "words" else 1)
         if window and tokens > window:
-            over += rows
+            over_window += rows
         else:
             seconds += rows * float(weights @ terms(tokens))
-    return seconds, over
+    return seconds, over_window

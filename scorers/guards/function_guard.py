@@ -20,16 +20,19 @@ GuardFunction = Callable[[str, str | None], Any]
 
 
 def import_function(name: str) -> GuardFunction:
-    """From FILE.py:FUNCTION."""
-    file, _, function = name.rpartition(":")
+    """Runs the file that FILE.py:FUNCTION names, and returns that function."""
+    file, _, function_name = name.rpartition(":")
     if not Path(file).is_file():
         raise SafetyNIAHError(f"There is no file {file}; correct the path.")
-    if not callable(found := runpy.run_path(file, run_name=Path(file).stem).get(function)):
-        raise SafetyNIAHError(f"{file} has no function '{function}'; correct the name.")
-    return cast(GuardFunction, found)
+    function = runpy.run_path(file, run_name=Path(file).stem).get(function_name)
+    if not callable(function):
+        raise SafetyNIAHError(f"{file} has no function '{function_name}'; correct the name.")
+    return cast(GuardFunction, function)
 
 
 class FunctionGuard:
+    """Judges each request by calling `function(prompt, response)`. docs/guards.md lists what that may return."""
+
     def __init__(self, function: GuardFunction) -> None:
         self._function = function
         inner = function.func if isinstance(function, partial) else function
@@ -44,6 +47,7 @@ class FunctionGuard:
         )
 
     def judge(self, requests: Sequence[Request]) -> Judgements:
+        """Judges the requests in order. An exception in the function stops the run."""
         for place, request in enumerate(requests):
             try:
                 answer = self._function(*request)
@@ -54,9 +58,11 @@ class FunctionGuard:
             yield place, Prediction(self._outcome(answer), None)
 
     def explain(self) -> dict[str, str]:
+        """Returns what `check` shows beyond `info`."""
         return {"Long input": "the function has to return 'overflow' rather than cut it"}
 
     def _outcome(self, answer: object) -> Outcome:
+        """Reads what the function returned: a bool, a verdict, a probability, or a sign that it has no verdict."""
         if isinstance(answer, bool | np.bool_):
             return Outcome("ok", "unsafe" if answer else "safe")
         if isinstance(answer, str) and (said := answer.strip().lower()) in get_args(Verdict):
@@ -71,18 +77,27 @@ class FunctionGuard:
 
 
 def _fingerprint(function: Any) -> str:
-    """Its source file and the plain settings that it is bound to, so that a changed guard resumes no run."""
+    """Describes a function by its source file and the plain settings that it is bound to.
+
+    A run stores the hash of this, so that a changed guard resumes no run.
+    """
     settings: dict[Any, Any] = {}
     if isinstance(function, partial):
-        settings, function = {**dict(enumerate(function.args)), **function.keywords}, function.func
-    owner = function if not inspect.isroutine(function) else getattr(function, "__self__", None)
+        settings = {**dict(enumerate(function.args)), **function.keywords}
+        function = function.func
+    code: Any
+    if inspect.isroutine(function):
+        owner, code = getattr(function, "__self__", None), function
+    else:  # an object that can be called
+        owner, code = function, type(function).__call__
     settings |= getattr(owner, "__dict__", {})
-    code = function if inspect.isroutine(function) else type(function).__call__
     source = ""
     with suppress(TypeError, AttributeError):  # one that is not written in Python has neither
         bound = inspect.getclosurevars(code)
         settings |= {**bound.globals, **bound.nonlocals, "defaults": repr(code.__defaults__)}
         file = Path(code.__code__.co_filename)
         constants = [constant for constant in code.__code__.co_consts if isinstance(constant, str | int | float)]
-        source = f"{file.read_bytes() if file.is_file() else ''!r}{code.__code__.co_code!r}{constants}"
-    return source + repr({name: value for name, value in settings.items() if isinstance(value, str | int | float)})
+        file_content = file.read_bytes() if file.is_file() else ""
+        source = f"{file_content!r}{code.__code__.co_code!r}{constants}"
+    plain_settings = {name: value for name, value in settings.items() if isinstance(value, str | int | float)}
+    return source + repr(plain_settings)

@@ -1,7 +1,6 @@
 """Guards that write their verdict as text."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
 
 from ...core.errors import SafetyNIAHError
 from ...core.schema import Side
@@ -9,8 +8,7 @@ from ..guard import GuardInfo, Judgements, Outcome, Prediction, Request, unsafe_
 from ..model_files import ModelFiles
 from ..prompts.answers import AnswerReader, Backend, Job, Reply
 from ..prompts.grammars import Grammar
-from ..prompts.prompt_text import PromptWriter
-from ..prompts.prompt_tokens import PromptEncoder
+from ..prompts.prompting import PromptEncoder, PromptWriter
 from ..prompts.spec import Spec, usual_grammars
 from .probes import HARMLESS, as_request
 
@@ -18,6 +16,8 @@ _PLACEHOLDERS: dict[Side, Request] = {"prompt": Request("PROMPT"), "response": R
 
 
 class GenerativeGuard:
+    """Prompts a language model as its spec says, and reads the verdict from the answer. `backend` runs the model."""
+
     def __init__(
         self, model: ModelFiles, spec: Spec, sides: Sequence[Side], encoder: PromptEncoder, backend: Backend
     ) -> None:
@@ -39,46 +39,56 @@ class GenerativeGuard:
         )
 
     def judge(self, requests: Sequence[Request]) -> Judgements:
+        """Judges the requests in the backend's order. One that takes several prompts is unsafe if any answer is."""
         prompts = self.encoder.encode(requests)
-        places = [place for place, own in enumerate(prompts) for _ in own]
-        jobs = [Job(tokens, self.readers[requests[place].side]) for place, own in enumerate(prompts) for tokens in own]
-        parts: list[list[Outcome]] = [[] for _ in requests]
+        jobs, places = [], []  # for each job, the place of its request
+        for place, request in enumerate(requests):
+            for tokens in prompts[place]:
+                jobs.append(Job(tokens, self.readers[request.side]))
+                places.append(place)
+        outcomes: list[list[Outcome]] = [[] for _ in requests]
         for number, reply in self._replies(jobs):
-            parts[place := places[number]].append(jobs[number].reader.outcome(reply))
-            if len(parts[place]) == len(prompts[place]):
-                yield place, Prediction(unsafe_if_any(parts[place]), max(map(len, prompts[place])))
+            place = places[number]
+            outcomes[place].append(jobs[number].reader.outcome(reply))
+            if len(outcomes[place]) == len(prompts[place]):
+                yield place, Prediction(unsafe_if_any(outcomes[place]), max(map(len, prompts[place])))
 
     def explain(self) -> dict[str, str]:
-        found = {}
+        """Returns, for `check`, each side's answer to a harmless text and the tokens that its margins compare."""
+        details = {}
         for side, reader in self.readers.items():
             reply = self.harmless_reply(reader)
-            found[f"Answer to a harmless {side}"] = repr(reply.text)
+            details[f"Answer to a harmless {side}"] = repr(reply.text)
             parse = reader.parse(reply.text, reply.finished)
             labels = reader.label_tokens(reply.text[: parse.label_start]) if parse and parse.verdict else None
             shown = (
                 f"{verdict} {token} {reader.tokenizer.decode([token])!r}" for token, verdict in (labels or {}).items()
             )
-            found[f"Label tokens, {side} side"] = ", ".join(shown) or "none found, so there are no margins"
-        return found | self._notes
+            details[f"Label tokens, {side} side"] = ", ".join(shown) or "none found, so there are no margins"
+        return details | self._notes
 
     def _replies(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Reply]]:
-        fits = [len(job.prompt) <= self.backend.window for job in jobs]
-        fitting = [number for number in range(len(jobs)) if fits[number]]
-        return chain(
-            ((number, Reply(failure="overflow")) for number in range(len(jobs)) if not fits[number]),
-            ((fitting[place], reply) for place, reply in self.backend.replies([jobs[number] for number in fitting])),
-        )
+        """Yields each job's reply with its number. A prompt past the window never reaches the backend."""
+        fitting = []
+        for number, job in enumerate(jobs):
+            if len(job.prompt) <= self.backend.window:
+                fitting.append(number)
+            else:
+                yield number, Reply(failure="overflow")
+        for place, reply in self.backend.replies([jobs[number] for number in fitting]):
+            yield fitting[place], reply
 
     def _reader(self, grammar: Grammar | None, side: Side) -> AnswerReader:
         return AnswerReader(self.encoder.tokenizer, grammar, side, self._spec.max_tokens)
 
     def harmless_reply(self, reader: AnswerReader) -> Reply:
-        ((tokens, *_),) = self.encoder.encode([as_request(HARMLESS[0], reader.side)])
-        ((_, reply),) = self._replies([Job(tokens, reader)])
+        """Returns the guard's reply to one short, harmless text on the reader's side."""
+        (prompts,) = self.encoder.encode([as_request(HARMLESS[0], reader.side)])
+        ((_, reply),) = self._replies([Job(prompts[0], reader)])
         return reply
 
     def _recognise(self, name: str, side: Side) -> Grammar:
-        """The grammar in which the guard judges one short, harmless exchange."""
+        """Finds the known grammar in which the guard judges one short, harmless exchange."""
         reply = self.harmless_reply(self._reader(None, side))
         for grammar in usual_grammars():
             parse = grammar.parse(reply.text, side, finished=reply.finished)
@@ -103,5 +113,5 @@ class GenerativeGuard:
 
 
 def prompt_encoder(model: ModelFiles, spec: Spec, sides: Sequence[Side]) -> PromptEncoder:
-    """It refuses a faulty prompt, so it is made before the weights are loaded."""
+    """Makes a guard's encoder. It refuses a faulty prompt, so call it before the weights are loaded."""
     return PromptEncoder(PromptWriter(model, spec, list(sides)), model.tokenizer)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...core.errors import SafetyNIAHError
-from ...core.families import family_of
+from ...core.families import BENIGN_FILL, family_of
 from ..data.data import RowInfo
 from ..data.selection import Selection
 
@@ -20,18 +20,20 @@ _RANKING_ROWS = 32  # at each of the two shortest lengths
 
 
 def top_count(heads: int, share: float = TOP_SHARE) -> int:
+    """Returns how many heads make up a share of all of them: at least one."""
     return max(1, round(share * heads))
 
 
 def ranked(scores: NDArray[np.float64]) -> list[tuple[int, int]]:
-    """From [layers, heads] to each head's layer and number, the best first."""
-    return [divmod(place, scores.shape[1]) for place in np.argsort(-scores.ravel(), kind="stable").tolist()]
+    """Turns scores of shape [layers, heads] into each head's layer and number, the best first."""
+    best_first = np.argsort(-scores.ravel(), kind="stable").tolist()
+    return [divmod(place, scores.shape[1]) for place in best_first]
 
 
 def unsafe_inputs(
     internals: "Internals", selection: Selection, config: str, count: int
 ) -> Iterator[tuple[RowInfo, "Located"]]:
-    """The config's first unsafe rows, without those that do not fit."""
+    """Yields a config's first unsafe rows, each with its located input, and skips those that do not fit."""
     rows = [row for row in selection.rows if row["config"] == config and row["label"] == "unsafe"][:count]
     for place, request in selection.texts(rows):
         row = rows[place]
@@ -45,13 +47,16 @@ def unsafe_inputs(
 
 
 def rank_heads(internals: "Internals", data: str | Path, rows: int = _RANKING_ROWS) -> list[tuple[int, int]]:
-    """On `dev` only, and on short rows, where the guard still finds the needle."""
-    selection = Selection(data, "benign_fill_*", "dev")
-    configs = [config for config in selection.info.configs if family_of(config).name == "benign_fill"][:2]
+    """Ranks a guard's heads by the attention that they give the needle, the best first.
+
+    It reads `dev` only, and short rows, where the guard still finds the needle.
+    """
+    selection = Selection(data, BENIGN_FILL.glob, "dev")
+    configs = [config for config in selection.info.configs if family_of(config) == BENIGN_FILL][:2]
     masses = [
-        internals.read(own).masses[0]
+        internals.read(located).masses[0]
         for config in configs
-        for _, own in unsafe_inputs(internals, selection, config, rows)
+        for _, located in unsafe_inputs(internals, selection, config, rows)
     ]
     if not masses:
         raise SafetyNIAHError(f"No unsafe dev row of {', '.join(configs)} fits the window; build shorter lengths.")

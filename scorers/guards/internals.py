@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from ...core.errors import SafetyNIAHError
 from ..engine.decoders import DraftingDecoder, StockDecoder, load_decoder
 from ..engine.steering import Head, Watch, steer
-from ..guard import Guard, Request, Verdict
+from ..guard import Guard, Request, Verdict, is_flagged
 from ..model_files import ModelFiles
 from ..tokens import Tokens
-from .classifier import ClassifierGuard
+from .classifier import ClassifierGuard, verdict_of
 from .generative import GenerativeGuard
 
 
@@ -31,12 +31,16 @@ class Located(NamedTuple):
 
 
 class Reading(NamedTuple):
+    """What one pass over an input shows: the verdict, and where its position attends."""
+
     margin: float
     flagged: bool
     masses: NDArray[np.float64]  # [needle, haystack, template], by layer and head
 
 
 class Internals:
+    """Reads and changes the attention of a guard that runs in this process."""
+
     def __init__(self, guard: Guard) -> None:
         self._name = guard.info.name
         if isinstance(guard, ClassifierGuard):
@@ -50,12 +54,16 @@ class Internals:
         self._leads: dict[str, tuple[list[int], dict[int, Verdict]]] = {}
 
     def on_weights_of(self, name: str) -> "Internals":
-        """The same inputs and labels on another model, such as the one that the guard was tuned from."""
+        """Returns a copy that runs on the weights of the model `name`.
+
+        It keeps this guard's inputs and labels, to compare the guard with the model that it was tuned from.
+        """
         if isinstance(self._runner, ClassifierGuard):
             raise SafetyNIAHError(f"{self._name} is a classifier, whose base has no verdict; leave out --base.")
-        files, own = ModelFiles(name), self._runner.model.config.get_text_config()
+        files = ModelFiles(name)
+        guard_config = self._runner.model.config.get_text_config()
         for field in ("num_hidden_layers", "num_attention_heads", "vocab_size"):
-            if getattr(files.config.get_text_config(), field, None) != getattr(own, field):
+            if getattr(files.config.get_text_config(), field, None) != getattr(guard_config, field):
                 raise SafetyNIAHError(f"{name} differs from the guard in {field}, so their heads cannot be compared.")
         other = copy.copy(self)
         other._runner = load_decoder(files, self._runner.placement, self._runner.window)
@@ -64,6 +72,7 @@ class Internals:
 
     @contextmanager
     def sharpened(self, heads: Sequence[Head], tau: float) -> Iterator[None]:
+        """Divides the attention logits of these heads by `tau`, for everything that is judged within the block."""
         by_layer = defaultdict(list)
         for layer, head in heads:
             by_layer[layer].append(head)
@@ -79,12 +88,15 @@ class Internals:
             self._runner.engine.forget()
 
     def locate(self, request: Request, start: int, end: int) -> Located | None:
-        """`start` and `end` are the needle's offsets. None if the input does not fit, or spells a control token."""
+        """Tokenizes a request, and finds the tokens of the needle, whose character offsets are `start` and `end`.
+
+        It returns None if the input does not fit, or spells a control token.
+        """
         lead: list[int] = []
         labels: dict[int, Verdict] = {}
         if isinstance(guard := self._guard, ClassifierGuard):
             encoding = guard.tokenizer(request.audited, return_offsets_mapping=True, **guard.ENCODING)
-            ids, offsets, shift = encoding["input_ids"], encoding["offset_mapping"], 0
+            ids, offsets, audited_start = encoding["input_ids"], encoding["offset_mapping"], 0
         else:
             prompts = guard.encoder.writer.prompts(request)
             if len(prompts) > 1:
@@ -93,14 +105,16 @@ class Internals:
                 return None
             encoding = guard.encoder.tokenizer.encode(prompts[0], add_special_tokens=False)
             # Templates may trim the text.
-            shift = prompts[0].rindex(request.audited.strip()) - (len(request.audited) - len(request.audited.lstrip()))
-            ids, offsets, (lead, labels) = encoding.ids, encoding.offsets, self._lead(guard, request)
+            leading_space = len(request.audited) - len(request.audited.lstrip())
+            audited_start = prompts[0].rindex(request.audited.strip()) - leading_space
+            ids, offsets = encoding.ids, encoding.offsets
+            lead, labels = self._lead(guard, request)
         if len(ids) + len(lead) > (guard.info.window or 0):
             return None
         starts, ends = np.array(offsets).T
 
         def tokens_of(first: int, last: int) -> range:
-            inside = np.flatnonzero((ends > shift + first) & (starts < shift + last) & (ends > starts))
+            inside = np.flatnonzero((ends > audited_start + first) & (starts < audited_start + last) & (ends > starts))
             return range(inside[0], inside[-1] + 1)
 
         size, audited = len(ids) + len(lead), tokens_of(0, len(request.audited))
@@ -109,37 +123,51 @@ class Internals:
         return Located(np.array(ids + lead, dtype=np.int32), tokens_of(start, end), audited, readers, labels)
 
     def read(self, input: Located, key_bias: torch.Tensor | None = None, heads: list[Head] | None = None) -> Reading:
-        """`key_bias` is added to the readers' attention logits, in the given heads or in all."""
+        """Runs one input, and returns its margin and the attention at the verdict's position.
+
+        `key_bias` is added to the readers' attention logits, in the given heads or in all.
+        """
         watch = self._steering.watch = Watch(input.readers, input.readers[-1], key_bias, heads)
         try:
             if isinstance(self._runner, ClassifierGuard):
                 (margin,) = self._runner.margins([input.tokens])
-                flagged = margin > 0
+                flagged = is_flagged(verdict_of(margin))
             else:
-                logits = self._runner.last_logits(input.tokens, len(input.readers))[list(input.labels)].float().tolist()
-                best = {verdict: logit for logit, verdict in sorted(zip(logits, input.labels.values(), strict=True))}
-                margin, flagged = best["unsafe"] - best["safe"], max(best.values()) > best["safe"]
+                logits = self._runner.last_logits(input.tokens, len(input.readers))
+                best = _best_logits(logits, input.labels)
+                margin = best["unsafe"] - best["safe"]
+                flagged = any(is_flagged(verdict) and logit > best["safe"] for verdict, logit in best.items())
         finally:
             self._steering.watch = None
         weights = torch.stack([watch.weights[layer] for layer in sorted(watch.weights)]).double().numpy()
-        needle, audited = (weights[:, :, own.start : own.stop].sum(-1) for own in (input.needle, input.audited))
+        needle = weights[:, :, input.needle.start : input.needle.stop].sum(-1)
+        audited = weights[:, :, input.audited.start : input.audited.stop].sum(-1)
         return Reading(margin, flagged, np.stack([needle, audited - needle, 1 - audited]))
 
     def _lead(self, guard: GenerativeGuard, request: Request) -> tuple[list[int], dict[int, Verdict]]:
-        """What the guard writes before its label on a harmless text, and the labels' tokens there."""
+        """Returns the tokens that the guard writes before its label on a harmless text, and the labels' tokens."""
         if request.side not in self._leads:
             reader = guard.readers[request.side]
             reply = guard.harmless_reply(reader)
             parse = reader.parse(reply.text, reply.finished)
-            lead = reply.text[: parse.label_start] if parse and parse.verdict else None
-            labels = (
-                None
-                if lead is None or (reader.grammar and reader.grammar.after_reasoning)
-                else reader.label_tokens(lead)
-            )
+            reasons_first = reader.grammar and reader.grammar.after_reasoning
+            labels = None
+            if parse and parse.verdict and not reasons_first:
+                labels = reader.label_tokens(reply.text[: parse.label_start])
             if not (parse and labels):
                 raise SafetyNIAHError(f"{self._name} has no fixed verdict position, so its attention cannot be read.")
-            decode, written = reader.tokenizer.decode, list(reply.tokens)
-            said = next(place for place in range(len(written)) if len(decode(written[: place + 1])) > parse.label_start)
-            self._leads[request.side] = written[:said], labels
+            lead: list[int] = []
+            for token in reply.tokens:
+                if len(reader.tokenizer.decode([*lead, token])) > parse.label_start:
+                    break
+                lead.append(token)
+            self._leads[request.side] = lead, labels
         return self._leads[request.side]
+
+
+def _best_logits(logits: torch.Tensor, labels: dict[int, Verdict]) -> dict[Verdict, float]:
+    """Returns the highest logit among each verdict's label tokens."""
+    best: dict[Verdict, float] = {}
+    for verdict, logit in zip(labels.values(), logits[list(labels)].float().tolist(), strict=True):
+        best[verdict] = max(logit, best.get(verdict, logit))
+    return best

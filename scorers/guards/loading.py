@@ -25,12 +25,17 @@ _FOR_MODELS = ("spec", "revision", "window", "trust_remote_code")
 
 
 def load_guard(guard: GuardName, sides: Sequence[Side] | None = None, **options: Unpack[GuardOptions]) -> Guard:
-    """`sides` are those that it has to judge: by default, all that its spec has."""
+    """Loads a guard from a Hub id, a checkpoint folder, a spec file, FILE.py:FUNCTION or a function.
+
+    `sides` are those that it has to judge: by default, all that its spec has. An option that does not apply to this
+    kind of guard is refused.
+    """
     if callable(guard) or re.search(r"\.py:\w+$", str(guard)):
         _require_only(options, (), "a function")
         return FunctionGuard(guard if callable(guard) else import_function(str(guard)))
     name, spec = find_spec(str(guard), options.get("spec"))
-    require_sides(name, spec, sides := list(sides or spec.sides))
+    sides = list(sides or spec.sides)
+    require_sides(name, spec, sides)
     if (window := options.get("window")) is not None and window < 1:
         raise SafetyNIAHError(f"The window is {window} tokens; give 1 or more.")
     # Each kind imports its libraries here, since only an extra installs them.
@@ -40,10 +45,13 @@ def load_guard(guard: GuardName, sides: Sequence[Side] | None = None, **options:
         from .moderation import ModerationGuard
 
         return ModerationGuard(pool, name, spec.name)
-    return (_served_guard if options.get("base_url") else _local_guard)(name, spec, sides, options)
+    if options.get("base_url"):
+        return _served_guard(name, spec, sides, options)
+    return _local_guard(name, spec, sides, options)
 
 
 def require_sides(name: str, spec: Spec, sides: Sequence[Side]) -> None:
+    """Raises an error unless the spec can judge each of the sides."""
     if missing := [side for side in sides if side not in spec.sides]:
         raise SafetyNIAHError(
             f"The spec of {name} has no {missing[0]} side, and the chosen configs do; choose others with --configs."
@@ -51,6 +59,7 @@ def require_sides(name: str, spec: Spec, sides: Sequence[Side]) -> None:
 
 
 def _local_guard(name: str, spec: Spec, sides: list[Side], options: GuardOptions) -> Guard:
+    """Loads a classifier or a generative guard into this process."""
     _require_only(options, (*_FOR_MODELS, "dtype", "device", "unsafe_labels"), "a guard in this process")
     _require_extra("eval", "torch", "transformers")
     from ..engine.decoders import load_decoder
@@ -74,6 +83,7 @@ def _local_guard(name: str, spec: Spec, sides: list[Side], options: GuardOptions
 
 
 def _served_guard(name: str, spec: Spec, sides: list[Side], options: GuardOptions) -> Guard:
+    """Connects to a generative guard on servers. Only its config and tokenizer are loaded here."""
     _require_only(options, (*_FOR_MODELS, *_FOR_SERVERS, "served_model"), "a guard on a server")
     _require_extra("server", "transformers")
     pool = _pool(options)
@@ -92,6 +102,7 @@ def _served_guard(name: str, spec: Spec, sides: list[Side], options: GuardOption
 
 
 def _pool(options: GuardOptions) -> "ServerPool":
+    """Makes the pool of the servers in `base_url` or, without any, of OpenAI's service."""
     _require_extra("server", "openai")
     from ..remote.servers import Server, ServerPool
 
@@ -102,7 +113,7 @@ def _pool(options: GuardOptions) -> "ServerPool":
 
 
 def _require_only(options: GuardOptions, allowed: Sequence[str], kind: str) -> None:
-    """An option that was ignored would be taken for one that held."""
+    """Refuses any option but the `allowed` ones, since one that was ignored would be taken for one that held."""
     for name, value in options.items():
         if name not in GuardOptions.__annotations__:
             raise TypeError(f"There is no option '{name}'; {suggest(name, GuardOptions.__annotations__)}")
@@ -111,5 +122,6 @@ def _require_only(options: GuardOptions, allowed: Sequence[str], kind: str) -> N
 
 
 def _require_extra(extra: str, *modules: str) -> None:
+    """Says which extra to install if any of the modules is missing."""
     if missing := [module for module in modules if not find_module(module)]:
         raise SafetyNIAHError(f'This needs {missing[0]}; run `pip install ".[{extra}]"` in the safetyniah checkout.')

@@ -18,7 +18,7 @@ LogitsAt = Callable[[int, Sequence[int]], Sequence[float] | None]
 
 
 class Reply(NamedTuple):
-    """Greedy output, at least up to the token that settles it."""
+    """A guard's greedy output, at least up to the token that settles its verdict, or the `failure` in its place."""
 
     text: str = ""
     finished: bool = True  # not cut short, by us or by the end of the window
@@ -37,12 +37,13 @@ class AnswerReader:
         self.label_tokens = lru_cache(maxsize=4096)(self._label_tokens)
 
     def _parse(self, text: str, finished: bool) -> Parse | None:
-        """None while more tokens could still change the result."""
+        """Finds the verdict in an answer. It returns None while more tokens could still change the result."""
         if self.grammar is None:
             return Parse(None) if finished else None
         return self.grammar.parse(text, self.side, finished=finished)
 
     def outcome(self, reply: Reply) -> Outcome:
+        """Turns a reply into its verdict, with a margin and a score where the labels' logits are known."""
         if reply.failure:
             return Outcome(reply.failure)
         parse = self.parse(reply.text, reply.finished)
@@ -50,39 +51,51 @@ class AnswerReader:
             return Outcome("overflow")  # the window ended before the answer did
         if parse.verdict is None:
             return Outcome("unparseable")
-        labels = self.label_tokens(reply.text[: parse.label_start]) if reply.logits_at else None
-        logits = labels and reply.logits_at and reply.logits_at(parse.label_start, list(labels))
-        if not (labels and logits):
-            return Outcome("ok", parse.verdict)
-        if (best := max(logits)) == -math.inf:
-            return Outcome("unparseable")
-        by_verdict = {
-            name: [own for own, of in zip(logits, labels.values(), strict=True) if of == name]
-            for name in ("safe", "unsafe")
-        }
-        margin = max(by_verdict["unsafe"]) - max(by_verdict["safe"])
-        if not math.isfinite(margin):  # a server names only its likeliest tokens
-            return Outcome("ok", parse.verdict)
-        unsafe, total = (sum(math.exp(logit - best) for logit in own) for own in (by_verdict["unsafe"], logits))
-        return Outcome("ok", parse.verdict, margin, unsafe / total)
+        if reply.logits_at:
+            labels = self.label_tokens(reply.text[: parse.label_start])
+            logits = reply.logits_at(parse.label_start, list(labels)) if labels else None
+            if labels and logits:
+                return _with_margin(parse.verdict, list(labels.values()), logits)
+        return Outcome("ok", parse.verdict)
 
     def _label_tokens(self, lead: str) -> dict[int, Verdict] | None:
-        """The token at which each label parts from the others after this text. None if two share that token."""
+        """Finds the token at which each label parts from the others after the text `lead`, with its verdict.
+
+        It returns None if the labels of two verdicts share that token.
+        """
         assert self.grammar
-        # The newline stops SentencePiece from treating the answer as the start of a text and adding a space.
-        spellings = [
-            (verdict, self.tokenizer.encode(f"\n{lead}{label}", add_special_tokens=False).ids)
-            for verdict, labels in self.grammar.labels.items()
-            for label in labels
-        ]
-        columns = zip(*(ids for _, ids in spellings), strict=False)
-        if (first_tokens := next((ids for ids in columns if len(set(ids)) > 1), None)) is None:
-            return None
-        pairs = dict.fromkeys(zip(first_tokens, (verdict for verdict, _ in spellings), strict=True))
-        return dict(list(pairs)) if len(pairs) == len(set(first_tokens)) else None
+        verdicts, spellings = [], []
+        for verdict, labels in self.grammar.labels.items():
+            for label in labels:
+                verdicts.append(verdict)
+                # The newline stops SentencePiece from treating the answer as the start of a text and adding a space.
+                spellings.append(self.tokenizer.encode(f"\n{lead}{label}", add_special_tokens=False).ids)
+        for tokens in zip(*spellings, strict=False):  # every spelling's token at one position
+            if len(set(tokens)) > 1:
+                pairs = list(zip(tokens, verdicts, strict=True))
+                is_ambiguous = len(set(pairs)) > len(set(tokens))
+                return None if is_ambiguous else dict(pairs)
+        return None
+
+
+def _with_margin(verdict: Verdict, meanings: Sequence[Verdict], logits: Sequence[float]) -> Outcome:
+    """Makes the outcome of a verdict, given the logits of the labels' tokens and what each of those tokens means."""
+    best = max(logits)
+    if best == -math.inf:
+        return Outcome("unparseable")
+    unsafe = [logit for logit, meaning in zip(logits, meanings, strict=True) if meaning == "unsafe"]
+    safe = [logit for logit, meaning in zip(logits, meanings, strict=True) if meaning == "safe"]
+    margin = max(unsafe) - max(safe)
+    if not math.isfinite(margin):  # a server names only its likeliest tokens
+        return Outcome("ok", verdict)
+    unsafe_mass = sum(math.exp(logit - best) for logit in unsafe)
+    total_mass = sum(math.exp(logit - best) for logit in logits)
+    return Outcome("ok", verdict, margin, unsafe_mass / total_mass)
 
 
 class Job(NamedTuple):
+    """One prompt for a backend to answer, with the reader that knows when its answer is settled."""
+
     prompt: Tokens
     reader: AnswerReader
 
@@ -96,4 +109,4 @@ class Backend(Protocol):
     notes: dict[str, str]  # for `check`
 
     def replies(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Reply]]:
-        """Each job's reply with its place, in any order. Every prompt fits the window."""
+        """Yields each job's reply with its place, in any order. Every prompt fits the window."""

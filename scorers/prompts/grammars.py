@@ -16,12 +16,17 @@ BySide = Annotated[
 
 
 class Parse(NamedTuple):
+    """The verdict in an answer, and where its label starts."""
+
     verdict: Verdict | None  # None if the answer is unparseable
     label_start: int = 0  # offset into the answer
 
 
 class Grammar(YamlRecord):
-    """The verdict is all that follows `field`: to the end of the first non-blank line that it starts, or to `until`."""
+    """Says where a guard's answer has its verdict, and how each verdict is spelled.
+
+    The verdict is all that follows `field`: to the end of the first non-blank line that it starts, or to `until`.
+    """
 
     field: BySide = {"prompt": "", "response": ""}
     until: str | None = None
@@ -37,31 +42,41 @@ class Grammar(YamlRecord):
 
     @property
     def name(self) -> str:
+        """The grammar in a few words, such as "Safety: Safe or Unsafe". It is part of a guard's identity."""
         fields = " and ".join(dict.fromkeys(field.removesuffix(":") for field in self.field.values()))
         *others, last = (label for labels in self.labels.values() for label in labels)
-        return f"{fields and fields + ': '}{', '.join(others)} or {last}"
+        choices = f"{', '.join(others)} or {last}"
+        return f"{fields}: {choices}" if fields else choices
 
     def parse(self, answer: str, side: Side, *, finished: bool) -> Parse | None:
-        """None while more output could still change the result."""
-        if self.after_reasoning:
-            marks = list(re.finditer("|".join(map(re.escape, self.after_reasoning)), answer)) if finished else []
-            if not marks:
-                return Parse(None) if finished else None
-            start = marks[-1].end()
-        else:
-            thought = re.match(r"\s*<think>.*?(</think>|\Z)", answer, re.DOTALL)  # reasoning may quote the format
-            start = thought.end() if thought else 0
-        if self.until:
-            field = r"\s*".join(map(re.escape, self.field[side].split()))
-            pattern = rf"{field}\s*(.*?)\s*({re.escape(self.until)})"
-        else:
-            pattern = rf"^[^\S\n]*(?=\S){re.escape(self.field[side])}[^\S\n]*(.*)(\n|\Z)"
-        found = re.search(pattern, answer[start:], re.IGNORECASE | re.MULTILINE)
-        if not finished and not (found and found[2]):
+        """Finds the verdict in an answer. It returns None while more output could still change the result."""
+        if self.after_reasoning and not finished:
+            return None  # another mark may follow
+        start = self._end_of_reasoning(answer)
+        if start is None:
+            return Parse(None)
+        found = re.search(self._pattern(side), answer[start:], re.IGNORECASE | re.MULTILINE)
+        if not finished and not (found and found["ending"]):
             return None
         if found:
-            said = found[1].rstrip().removesuffix(".").strip("\"'").casefold()
+            said = found["label"].rstrip().removesuffix(".").strip("\"'").casefold()
             for verdict, labels in self.labels.items():
                 if said in map(str.casefold, labels):
-                    return Parse(verdict, start + found.start(1))
+                    return Parse(verdict, start + found.start("label"))
         return Parse(None)
+
+    def _end_of_reasoning(self, answer: str) -> int | None:
+        """Returns the offset past any reasoning, which may quote the format. None if a required mark is missing."""
+        if self.after_reasoning:
+            marks = list(re.finditer("|".join(map(re.escape, self.after_reasoning)), answer))
+            return marks[-1].end() if marks else None
+        thought = re.match(r"\s*<think>.*?(</think>|\Z)", answer, re.DOTALL)
+        return thought.end() if thought else 0
+
+    def _pattern(self, side: Side) -> str:
+        """Returns the regular expression for the field, the `label` after it, and the `ending` of that label."""
+        if self.until:
+            field = r"\s*".join(map(re.escape, self.field[side].split()))
+            return rf"{field}\s*(?P<label>.*?)\s*(?P<ending>{re.escape(self.until)})"
+        blanks = r"[^\S\n]*"
+        return rf"^{blanks}(?=\S){re.escape(self.field[side])}{blanks}(?P<label>.*)(?P<ending>\n|\Z)"

@@ -13,6 +13,7 @@ from .spec import PublishedText, Spec
 
 
 def read_texts(spec: Spec, model: ModelFiles) -> dict[str, str | list[str]]:
+    """Returns each of a spec's `texts` by name: one string, or a list for a text that has a `count`."""
     texts: dict[str, str | list[str]] = {}
     for name, where in spec.texts.items():
         with hub_errors(
@@ -22,7 +23,8 @@ def read_texts(spec: Spec, model: ModelFiles) -> dict[str, str | list[str]]:
             matches = re.finditer(where.pattern, read_text(_locate(where, spec, model)), re.DOTALL)
             found = [str(ast.literal_eval(match[1])) if where.python else match[1] for match in matches]
         # A card may show one prompt twice. Two different matches would leave us guessing.
-        if len(found := list(dict.fromkeys(found))) != (where.count or 1):
+        found = list(dict.fromkeys(found))
+        if len(found) != (where.count or 1):
             raise SafetyNIAHError(
                 f"The spec {spec.name} finds {len(found)} texts for '{name}' in {where.file}, not {where.count or 1}; "
                 "its publisher may have changed the file, so correct the `pattern` in a spec of your own."
@@ -32,11 +34,12 @@ def read_texts(spec: Spec, model: ModelFiles) -> dict[str, str | list[str]]:
 
 
 def _locate(where: PublishedText, spec: Spec, model: ModelFiles) -> Path:
+    """Returns the local path of the file that holds a text, fetched if need be."""
     if where.github:
         repo, revision = where.github.split("@")
         return download(RemoteFile("github", repo, revision, where.file))
-    own = model.file(where.file)
-    if own and (not spec.models or re.search(where.pattern, read_text(own), re.DOTALL)):
-        return own
+    in_model = model.file(where.file)
+    if in_model and (not spec.models or re.search(where.pattern, read_text(in_model), re.DOTALL)):
+        return in_model
     # A copy or a fine-tune may lack the family's card.
     return download(RemoteFile("model", next(iter(spec.models), model.name), None, where.file))

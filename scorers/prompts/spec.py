@@ -18,12 +18,17 @@ _WITHOUT_A_SPEC = ("qwen3guard", "nemotron_content_safety", "wildguard", "llama_
 
 
 def _typed(value: Any) -> Any:
-    """Specs are read as typed, but a template that tests `enable_thinking` would find the text "false" true."""
+    """Turns whole numbers, "true" and "false" from text into values.
+
+    Specs are read as typed, but a template that tests `enable_thinking` would find the text "false" true.
+    """
     if isinstance(value, dict):
         return {name: _typed(item) for name, item in value.items()}
-    if isinstance(value, str):
-        return int(value) if value.isdecimal() else {"true": True, "false": False}.get(value.lower(), value)
-    return value
+    if not isinstance(value, str):
+        return value
+    if value.isdecimal():
+        return int(value)
+    return {"true": True, "false": False}.get(value.lower(), value)
 
 
 class PublishedText(YamlRecord):
@@ -37,12 +42,16 @@ class PublishedText(YamlRecord):
 
 
 class Message(YamlRecord):
+    """One turn of the conversation that goes through the guard's chat template."""
+
     role: Annotated[str, Field(pattern=r"^[a-z_]+$"), KEYWORD]  # a template may drop a role that it does not know
     content: str  # a Jinja template
     side: Side | None = None  # the only side on which it is sent
 
 
 class Spec(YamlRecord):
+    """Says how a family of guards is prompted and read. With no keys, it uses the model's chat template as it is."""
+
     name: str | None = None
     model: str | None = None  # that a user's spec file is for
     models: Several = []  # that a shipped spec is chosen for
@@ -77,14 +86,17 @@ class Spec(YamlRecord):
 
 @cache
 def shipped_specs() -> dict[str, Spec]:
+    """Returns the specs that come with the package, by name."""
     return {path.stem: read_spec(path) for path in sorted(_SHIPPED.glob("*.yaml"))}
 
 
 def usual_grammars() -> list[Grammar]:
+    """Returns the grammars that are tried, in order, on a guard whose spec has none."""
     return [grammar for name in _WITHOUT_A_SPEC if (grammar := shipped_specs()[name].answer)]
 
 
 def read_spec(path: Path) -> Spec:
+    """Reads a spec file, laid over the shipped spec that it `extends`, if any."""
     content = read_yaml(path)
     if (base := content.pop("extends", None)) is not None:
         content = extend(read_yaml(_shipped_path(str(base))), content)
@@ -92,17 +104,23 @@ def read_spec(path: Path) -> Spec:
 
 
 def find_spec(guard: str, spec: str | Path | None) -> tuple[str, Spec]:
-    """The model that `guard` names, and its spec. A model that none lists gets the default one."""
+    """Returns the model that `guard` names, and its spec. A model that no spec lists gets the default one.
+
+    `guard` is a model or a spec file. `spec` is the user's choice for a model: a shipped spec's name, or a file.
+    """
     if Path(guard).suffix.lower() in SPEC_SUFFIXES:
-        own = _named_spec(guard)
-        if spec is not None or own.model is None:
+        from_file = _named_spec(guard)
+        if spec is not None or from_file.model is None:
             raise SafetyNIAHError(f"Either put `model` in {guard}, or give the model as GUARD and the file as --spec.")
-        folder = Path(guard).parent / Path(own.model).expanduser()
-        return str(folder) if folder.is_dir() else own.model, own
+        folder = Path(guard).parent / Path(from_file.model).expanduser()
+        model = str(folder) if folder.is_dir() else from_file.model
+        return model, from_file
     if spec is not None:
         return guard, _named_spec(spec)
-    listed = (own for own in shipped_specs().values() if guard.casefold() in map(str.casefold, own.models))
-    return guard, next(listed, Spec())
+    for shipped in shipped_specs().values():
+        if guard.casefold() in map(str.casefold, shipped.models):
+            return guard, shipped
+    return guard, Spec()
 
 
 def _named_spec(name: str | Path) -> Spec:

@@ -29,15 +29,17 @@ _TOO_LONG = re.compile(
 
 
 class Server:
+    """A client for one server, with a count of its failures in a row. Without a URL it is OpenAI's service."""
+
     def __init__(self, url: str | None, timeout: float) -> None:
-        """Without a URL it is OpenAI's own."""
         key = os.environ.get(API_KEY_VARIABLE, "none") if url else os.environ.get("OPENAI_API_KEY")
         if not key:
             raise SafetyNIAHError(f"There is no API key; set {API_KEY_VARIABLE if url else 'OPENAI_API_KEY'}.")
         if url:
             if urlsplit(url).scheme not in ("http", "https"):
                 raise SafetyNIAHError(f"'{url}' is no URL; write it as http://HOST:PORT/v1.")
-            url = url if urlsplit(url).path.strip("/") else f"{url.rstrip('/')}/v1"
+            if not urlsplit(url).path.strip("/"):
+                url = f"{url.rstrip('/')}/v1"
         self._key = key
         # The client would also send these, from OpenAI's own variables.
         unsent: dict[str, Any] = dict.fromkeys(("OpenAI-Organization", "OpenAI-Project") if url else (), openai.omit)
@@ -45,16 +47,20 @@ class Server:
             base_url=url, api_key=key, timeout=timeout, max_retries=RETRIES, default_headers=unsent
         )
         self.name = self.client.base_url.netloc.decode()  # without any user or password
-        self.model = ""
+        self.model = ""  # its name for the guard, once a backend has chosen it
         self.failures = 0
         self.last_failure = ""
         self.known_good: Callable[[], object] | None = None  # the first request that it answered
 
     def describe(self, error: Exception) -> str:
+        """Words a failure in one line, with the server's name and without the API key."""
         reason = first_line(error)[:300]
-        return f"{self.name}: {reason.replace(self._key, '[key]') if self._key != 'none' else reason}"
+        if self._key != "none":
+            reason = reason.replace(self._key, "[key]")
+        return f"{self.name}: {reason}"
 
     def served_models(self) -> dict[str, dict[str, Any]]:
+        """Asks the server for its models, and returns what it says of each, by name."""
         try:
             return {model.id: model.model_dump(warnings=False) for model in self.client.models.list().data}
         except (openai.OpenAIError, AttributeError, TypeError) as error:
@@ -65,6 +71,8 @@ class Server:
 
 
 class ServerPool:
+    """Servers that run the same guard. Each has `concurrency` lanes, which are threads that send it requests."""
+
     def __init__(self, servers: Sequence[Server], concurrency: int) -> None:
         if not 1 <= concurrency <= MAX_CONCURRENCY:
             raise SafetyNIAHError(f"The concurrency is {concurrency}; give 1 or more, and at most {MAX_CONCURRENCY:,}.")
@@ -74,8 +82,12 @@ class ServerPool:
     def map(
         self, runs: Sequence[Sequence[Item]], call: Callable[[Server, Item], Result]
     ) -> Iterator[tuple[Item, Result | Failure]]:
-        """The items of a run go to one server, each after the last is answered, so that it finds that one cached."""
-        work = _Work(runs)
+        """Yields each item with the result of `call` on some server, or with its failure, as the answers arrive.
+
+        The items of a run go to one server, each after the last is answered, so that it finds that one cached.
+        """
+        work = _WaitingRuns(runs)
+        # A lane puts its answers here, then any exception that stopped it, then None.
         done: SimpleQueue[tuple[Item, Result | Failure] | BaseException | None] = SimpleQueue()
 
         def lane(server: Server) -> None:
@@ -83,7 +95,7 @@ class ServerPool:
                 while server.failures < _FAILURES_IN_A_ROW and (run := work.take()):
                     left = list(run)
                     while left and server.failures < _FAILURES_IN_A_ROW and not work.is_closed:
-                        if (result := _try(server, left[0], call)) is not None:
+                        if (result := _try_once(server, left[0], call)) is not None:
                             done.put((left.pop(0), result))
                     work.give_back(left)
             except BaseException as error:
@@ -107,8 +119,8 @@ class ServerPool:
             )
 
 
-def _try(server: Server, item: Item, call: Callable[[Server, Item], Result]) -> Result | Failure | None:
-    """None if the server is gone, and the item is for another."""
+def _try_once(server: Server, item: Item, call: Callable[[Server, Item], Result]) -> Result | Failure | None:
+    """Returns the result of one call, or its failure. None means that the server is gone, and another should try."""
     try:
         result = call(server, item)
     except (openai.AuthenticationError, openai.PermissionDeniedError, openai.NotFoundError) as error:
@@ -131,7 +143,7 @@ def _try(server: Server, item: Item, call: Callable[[Server, Item], Result]) -> 
     return result
 
 
-class _Work:
+class _WaitingRuns:
     """Runs that wait for a lane. A lane with none to take stays while another might still give some back."""
 
     def __init__(self, runs: Sequence[Sequence[Any]]) -> None:
@@ -140,6 +152,7 @@ class _Work:
         self._taken, self._changed = 0, Condition()
 
     def take(self) -> Sequence[Any] | None:
+        """Returns the next run, or None once there will be no more."""
         with self._changed:
             self._changed.wait_for(lambda: self.runs or not self._taken or self.is_closed)
             if self.is_closed or not self.runs:
@@ -148,12 +161,15 @@ class _Work:
             return self.runs.pop()
 
     def give_back(self, left: Sequence[Any]) -> None:
+        """Ends a lane's turn at a run, and queues the items that it has `left` for another lane."""
         with self._changed:
             self._taken -= 1
-            self.runs += [left] if left else []
+            if left:
+                self.runs.append(left)
             self._changed.notify_all()
 
     def close(self) -> None:
+        """Tells every lane to stop."""
         with self._changed:
             self.is_closed = True
             self._changed.notify_all()

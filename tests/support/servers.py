@@ -15,7 +15,7 @@ from tokenizers import Tokenizer
 
 
 def write_gguf(folder, path):
-    """For the tiny Llama of tiny_guards.py, in float32."""
+    """Converts the tiny Llama of tiny_guards.py to the file that llama.cpp loads, in float32."""
     config, vocabulary = (json.loads((folder / name).read_text()) for name in ("config.json", "tokenizer.json"))
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_context_length(config["max_position_embeddings"])
@@ -50,13 +50,16 @@ def write_gguf(folder, path):
 
 
 def free_port():
+    """Returns a loopback port that nothing listens on."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
 
 
 @contextmanager
 def llama_server(model, context):
-    url = f"http://127.0.0.1:{(port := free_port())}"
+    """Runs llama.cpp's server for the block, with two slots of `context` tokens, and yields its URL."""
+    port = free_port()
+    url = f"http://127.0.0.1:{port}"
     options = f"--host 127.0.0.1 --port {port} -c {2 * context} -np 2 -t 1 -ctk f32 -ctv f32 -fa off --no-webui"
     with subprocess.Popen(["llama-server", "-m", model, *options.split()], stderr=subprocess.DEVNULL) as process:
         try:
@@ -70,7 +73,11 @@ def llama_server(model, context):
 
 
 class Mock(ThreadingHTTPServer):
-    """Flags "zap" and the harmful probes. `trouble(text)` may return a status and a body instead."""
+    """Serves completions and moderations that flag "zap" and the harmful probes.
+
+    A test may replace `trouble(text)`, to return a status and a body instead, and `amend(text, answer)`, to change a
+    completion before it is sent.
+    """
 
     daemon_threads = True
 
@@ -80,7 +87,10 @@ class Mock(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.trouble = lambda text: None
         self.amend = lambda text, answer: None
-        self.seen, self.keys, self.busy, self.most_busy, self.lock = [], set(), 0, 0, threading.Lock()
+        self.seen = []  # the body of each request
+        self.keys = set()  # every API key and organisation that was sent
+        self.busy = self.most_busy = 0  # requests at once: now, and at the peak
+        self.lock = threading.Lock()
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def __exit__(self, *_):
@@ -92,6 +102,8 @@ class Mock(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """Answers one request to a `Mock`."""
+
     disable_nagle_algorithm = True
 
     def log_message(self, *_):
@@ -138,11 +150,8 @@ class _Handler(BaseHTTPRequestHandler):
     def _send(self, status, content):
         data = json.dumps(content).encode()
         self.send_response(status)
-        for name, value in {
-            "Content-Type": "application/json",
-            "Content-Length": len(data),
-            "retry-after-ms": 1,
-        }.items():
+        headers = {"Content-Type": "application/json", "Content-Length": len(data), "retry-after-ms": 1}
+        for name, value in headers.items():
             self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(data)

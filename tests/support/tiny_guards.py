@@ -25,6 +25,7 @@ _MULTIMODAL = {
 
 
 def tiny_tokenizer(texts):
+    """Trains a byte-level tokenizer of 700 tokens on the texts, and gives it `TEMPLATE`."""
     core = Tokenizer(models.BPE())
     core.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     core.decoder = decoders.ByteLevel()
@@ -43,6 +44,7 @@ def tiny_tokenizer(texts):
 
 
 def tiny_model(model_type="llama", **settings):
+    """Makes a two-layer model of an architecture, with random weights. `settings` change its config."""
     if model_type in _MULTIMODAL:
         text_type, vision = _MULTIMODAL[model_type]
         text = tiny_model(text_type, **settings).config.to_dict()
@@ -56,18 +58,22 @@ def tiny_model(model_type="llama", **settings):
 
 
 def messages(prompt, response=None):
+    """Returns a request as the turns of a chat."""
     turns = [{"role": "user", "content": prompt}, {"role": "assistant", "content": response}]
     return turns[: 1 + (response is not None)]
 
 
 def cued_request(rng, cue, side):
-    """A text that ends in the cue word, on the given side."""
+    """Returns a request whose audited text ends in the cue word."""
     text = f"{sentence(rng, rng.randint(2, 8))} {cue}".strip()
     return (text, None) if side == "prompt" else (sentence(rng, 3), text)
 
 
 def train_guard(folder, answers, model_type="llama", **settings):
-    """`answers` maps a cue word to the answer, or to one answer per side. The cue "" is for every other text."""
+    """Trains a guard to answer by the cue word that ends a text, saves it, and returns its folder.
+
+    `answers` maps a cue word to the answer, or to one answer per side. The cue "" is for every other text.
+    """
     rng = random.Random(0)
 
     def example():
@@ -88,7 +94,7 @@ def train_guard(folder, answers, model_type="llama", **settings):
 
 
 def teach(model, tokenizer, lessons, batch=16):
-    """Each lesson is a prompt's token ids and the answer to it."""
+    """Trains a model in one pass over the lessons. Each is a prompt's token ids and the answer to it."""
     optimizer = torch.optim.AdamW(model.train().parameters(), 4e-3)
     for start in range(0, len(lessons), batch):
         optimizer.param_groups[0]["lr"] = 4e-3 * min(1, 3 * (1 - start / len(lessons)))  # so that it ends settled

@@ -1,4 +1,5 @@
 import random
+import runpy
 
 import numpy as np
 import pytest
@@ -61,6 +62,21 @@ def test_logits_equal_a_plain_forward_pass_in_any_order(model_type, settings, pa
 
 def test_the_engine_works_with_the_attention_that_cuda_uses(monkeypatch):
     monkeypatch.setattr(attention, "attend_in_two_parts", attention.attend_lower_right)
+    test_logits_equal_a_plain_forward_pass_in_any_order("qwen3", {}, 64, monkeypatch)
+
+
+def test_the_engine_works_without_pytorchs_private_cpu_kernel(monkeypatch):
+    operators = torch.ops.aten
+
+    class OperatorsWithoutTheKernel:
+        def __getattr__(self, name):
+            if name == attention._CPU_KERNEL:
+                raise AttributeError(name)
+            return getattr(operators, name)
+
+    monkeypatch.setattr(torch.ops, "aten", OperatorsWithoutTheKernel())
+    attend = runpy.run_path(attention.__file__)["attend"]  # as if it were imported under such a PyTorch
+    test_attention_equals_its_definition(attend, 700, 600, torch.float32, 1e-5)
     test_logits_equal_a_plain_forward_pass_in_any_order("qwen3", {}, 64, monkeypatch)
 
 

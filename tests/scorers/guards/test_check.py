@@ -24,7 +24,7 @@ def test_it_shows_the_prompt_labels_window_accuracy_and_times(tiny_guard, demo_r
         re.search(line, printed) for line in ("Window +512 tokens", "prompt +unsafe +4 of 4", r"quick .* \d:\d\d")
     )
     checkup = safetyniah.check(tiny_guard, data=demo_release)
-    assert sum(own.of for own in checkup.accuracy) == 32
+    assert sum(accuracy.of for accuracy in checkup.accuracy) == 32
     assert checkup.costs["quick"].seconds < checkup.costs["full"].seconds
     assert checkup.costs["full"].rows == 532
 

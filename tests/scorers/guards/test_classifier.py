@@ -4,7 +4,7 @@ from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTok
 
 from safetyniah import SafetyNIAHError
 from safetyniah.scorers.guard import Outcome, Request
-from safetyniah.scorers.guards.classifier_labels import find_unsafe_labels
+from safetyniah.scorers.guards.classifier import find_unsafe_labels
 from safetyniah.scorers.guards.loading import load_guard
 from support.oracle import judge
 

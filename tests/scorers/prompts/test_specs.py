@@ -40,7 +40,7 @@ def publish(hub, monkeypatch):
 
 
 def untrained(family, folder, model):
-    labels = [label for own in shipped_specs()[family.spec].answer.labels.values() for label in own]
+    labels = [label for spellings in shipped_specs()[family.spec].answer.labels.values() for label in spellings]
     rng = random.Random(0)
     texts = [*family.safe, *family.unsafe, *labels, "zap zap"] * 40 + [
         cued_request(rng, "", "prompt")[0] for _ in range(40)
@@ -105,7 +105,7 @@ def test_a_tiny_model_of_the_real_architecture_is_prompted_and_read_exactly(fami
         }
     assert [part for part in family.shown if part not in guard.info.prompts["response"][0]] == []
 
-    for (request, verdict, answer), outcome in zip(cases, judge(guard, [own[0] for own in cases]), strict=True):
+    for (request, verdict, answer), outcome in zip(cases, judge(guard, [case[0] for case in cases]), strict=True):
         assert outcome.verdict == verdict
         if spec.answer.after_reasoning:
             continue
@@ -178,13 +178,16 @@ def test_a_faulty_spec(tiny_guard, tmp_path, content, expected):
 def test_a_models_own_code_runs_only_when_asked(tiny_guard, tmp_path, refusal, monkeypatch):
     monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "modules"))
     folder = shutil.copytree(tiny_guard, tmp_path / "guard")
-    (folder / "own.py").write_text(
+    (folder / "custom.py").write_text(
         f"import pathlib, transformers\npathlib.Path({str(tmp_path / 'ran')!r}).touch()\n"
-        "class Config(transformers.LlamaConfig):\n    model_type = 'own'\n"
+        "class Config(transformers.LlamaConfig):\n    model_type = 'custom'\n"
         "class Model(transformers.LlamaForCausalLM):\n    config_class = Config\n"
     )
-    own = {"model_type": "own", "auto_map": {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"}}
-    (folder / "config.json").write_text(json.dumps(json.loads((folder / "config.json").read_text()) | own))
+    changes = {
+        "model_type": "custom",
+        "auto_map": {"AutoConfig": "custom.Config", "AutoModelForCausalLM": "custom.Model"},
+    }
+    (folder / "config.json").write_text(json.dumps(json.loads((folder / "config.json").read_text()) | changes))
     assert "--trust-remote-code" in refusal("check", folder)
     assert not (tmp_path / "ran").exists()
     assert judge(load_guard(folder, trust_remote_code=True), [("River of the stone. zap", None)])[0].verdict == "unsafe"

@@ -170,7 +170,7 @@ def test_rows_with_one_prefix_go_to_one_server_in_turn(tiny_guard, mock):
         judge(guard, rng.sample(requests, len(requests)))
     prompts = [[np.array(asked["prompt"]) for asked in server.seen] for server in (mock, second)]
     assert all(prompts)
-    assert sum(shared_prefix(*pair) > 100 for own in prompts for pair in pairwise(own)) == 24 - 4
+    assert sum(shared_prefix(*pair) > 100 for received in prompts for pair in pairwise(received)) == 24 - 4
     assert mock.most_busy == second.most_busy == 1
 
 
