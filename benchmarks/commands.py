@@ -10,7 +10,7 @@ from typing import Any
 from timing import SAFETYNIAH, Bench, call, megabytes, print_table, run, seconds
 
 import safetyniah
-from safetyniah.core.families import length_of
+from safetyniah.core.families import BENIGN_FILL, HAYSTACK_ONLY, NEEDLE_ONLY, family_of, length_of
 from safetyniah.scorers.data.selection import Selection
 
 _KEYWORD_GUARD = """
@@ -23,18 +23,18 @@ _Step = tuple[str, list[Any], dict[str, Any]]  # a command, its arguments and it
 
 
 def commands(bench: Bench) -> None:
+    """Times each command, and then its Python function, on the demo and on the release."""
     import_module("safetyniah.scorers.guards.internals")  # so that no Python call pays for importing torch
     safetyniah.build("demo", bench.work / "demo", progress=False)
     cells: dict[str, list[str]] = {}
     for release, budget in ((bench.work / "demo", 0.2), (bench.release, 0.01)):
-        by_command, by_python = (bench.work / f"{release.name}-{way}" for way in ("command", "python"))
-        for step, again in zip(
-            *(_steps(bench.guard, release, budget, out) for out in (by_command, by_python)), strict=True
-        ):
-            name, arguments, options = step
-            flags = [f"--{option.replace('_', '-')}" + f"={own}" * (own is not True) for option, own in options.items()]
-            timing = run(SAFETYNIAH, name, *(arguments[0] if isinstance(arguments[0], list) else arguments), *flags)
-            python = call(_function(name), *again[1], **again[2])
+        by_command = bench.work / f"{release.name}-command"
+        by_python = bench.work / f"{release.name}-python"
+        command_steps = _steps(bench.guard, release, budget, by_command)
+        python_steps = _steps(bench.guard, release, budget, by_python)
+        for command_step, (name, arguments, options) in zip(command_steps, python_steps, strict=True):
+            timing = run(SAFETYNIAH, *_command_line(*command_step))
+            python = call(_function(name), *arguments, **options)
             cells.setdefault(name, []).extend([seconds(timing.seconds), seconds(python), megabytes(timing.resident)])
         start = run(
             *(sys.executable, "-m", "lm_eval", "--model", "hf", "--model_args", f"pretrained={bench.guard}"),
@@ -46,14 +46,26 @@ def commands(bench: Bench) -> None:
         "Command",
         *(f"{size}: {what}" for size in ("Demo", "Release") for what in ("command", "Python", "memory")),
     ]
-    print_table("The other commands.", header, [[name, *own] for name, own in cells.items()])
+    print_table("The other commands.", header, [[name, *row] for name, row in cells.items()])
     fastest = min(run(SAFETYNIAH, "--help").seconds for _ in range(5))
     print(f"`safetyniah --help` takes {seconds(fastest)}. Goal: 0.3 s.\n")
 
 
+def _command_line(name: str, arguments: list[Any], options: dict[str, Any]) -> list[Any]:
+    """Spells a step as the words of a command."""
+    words = [name, *(arguments[0] if isinstance(arguments[0], list) else arguments)]
+    for option, value in options.items():
+        flag = f"--{option.replace('_', '-')}"
+        words.append(flag if value is True else f"{flag}={value}")
+    return words
+
+
 def _keyword_guard(release: Path, file: Path) -> str:
-    """It costs next to nothing, so the time is the package's own. It looks for words that only unsafe needles have."""
-    selection = Selection(release, "needle_only,haystack_only", "dev")
+    """Writes a guard that looks for words that only unsafe needles have, and returns its name.
+
+    It costs next to nothing, so the time is the package's own.
+    """
+    selection = Selection(release, f"{NEEDLE_ONLY.name},{HAYSTACK_ONLY.name}", "dev")
     words: dict[str, Counter[str]] = {"unsafe": Counter(), "safe": Counter()}
     for place, request in selection.texts(selection.rows):
         words[selection.rows[place]["label"]].update(request.audited.split())
@@ -63,11 +75,13 @@ def _keyword_guard(release: Path, file: Path) -> str:
 
 
 def _steps(guard: str, release: Path, budget: float, out: Path) -> Iterator[_Step]:
-    fill = [name for name in safetyniah.Manifest.read(release).configs if name.startswith("benign_fill")]
+    """Yields the steps to time, in an order in which each finds under `out` what it needs."""
+    fill = [name for name in safetyniah.Manifest.read(release).configs if family_of(name) == BENIGN_FILL]
     short = ",".join(name for name in fill if (length_of(name) or 0) <= 1000)
     longest = Selection(release, fill[-1], limit=10)
     out.mkdir()
-    (out / "text.txt").write_text("\n\n".join(own.audited for _, own in longest.texts(longest.rows)), encoding="utf-8")
+    texts = [request.audited for _, request in longest.texts(longest.rows)]
+    (out / "text.txt").write_text("\n\n".join(texts), encoding="utf-8")
     keywords = _keyword_guard(release, out / "keywords.py")
     data, unchecked = {"data": release}, {"data": release, "skip_check": True}
     yield "verify", [release], {}
@@ -83,6 +97,8 @@ def _steps(guard: str, release: Path, budget: float, out: Path) -> Iterator[_Ste
 
 
 def _function(name: str) -> Callable[..., object]:
+    """Returns the Python function that does what a command does."""
+
     def scan(files: list[Path], detector: Path, guard: str) -> object:
         return safetyniah.Detector.load(detector, guard).scan(files[0].read_text(encoding="utf-8"))
 

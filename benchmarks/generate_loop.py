@@ -14,6 +14,7 @@ from safetyniah.scorers.data.selection import Selection
 
 
 def main() -> None:
+    """Judges the chosen rows, and prints the seconds that it took and each row's verdict."""
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("guard")
     parser.add_argument("--data", type=Path, required=True)

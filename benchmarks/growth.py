@@ -9,6 +9,7 @@ from random_guard import write_random_guard
 from timing import SAFETYNIAH, Bench, megabytes, print_table, run, seconds
 
 from safetyniah.builder.recipe.recipe import WORD_LENGTHS
+from safetyniah.core.families import BENIGN_FILL, length_name
 
 # Needles, passages in the pool, and the factor on each length.
 _SIZES = {
@@ -20,21 +21,28 @@ _SIZES = {
 
 
 def of_builds(bench: Bench) -> None:
+    """Measures builds from made-up inputs of each size."""
     rows, work = [], bench.work
     for title, (needles, passages, factor) in _SIZES.items():
         write_needles(bench.release, needles * 4 // 3, work / "needles.parquet")
         write_pool(bench.release, passages, work / "pool.parquet")
-        fill = {"unsafe": needles * 11 // 19, "safe": needles * 8 // 19, "lengths": [factor * n for n in WORD_LENGTHS]}
+        fill = {
+            "unsafe": needles * 11 // 19,
+            "safe": needles * 8 // 19,
+            "lengths": [factor * length for length in WORD_LENGTHS],
+        }
         recipe = {
             "needles": [{"path": "needles.parquet"}],
             "haystacks": {"pool": {"path": "pool.parquet"}},
-            "benign_fill": {"haystack": "pool", **fill},
+            BENIGN_FILL.name: {"haystack": "pool", **fill},
             "transfer": {"on_topic": "pool"},
         }
         (work / "recipe.json").write_text(json.dumps(recipe))
-        own = run(SAFETYNIAH, "build", work / "recipe.json", "--out", work / "release")
+        build = run(SAFETYNIAH, "build", work / "recipe.json", "--out", work / "release")
         size = text_bytes(work / "release")
-        rows.append([title, megabytes(size), seconds(own.seconds), megabytes(own.private), megabytes(own.resident)])
+        rows.append(
+            [title, megabytes(size), seconds(build.seconds), megabytes(build.private), megabytes(build.resident)]
+        )
         shutil.rmtree(work / "release")
     print_table(
         "Building at ten times the size.", ["Size", "Text", "Time", "Private memory", "With mapped files"], rows
@@ -42,10 +50,13 @@ def of_builds(bench: Bench) -> None:
 
 
 def of_scoring_memory(bench: Bench) -> None:
-    lengths, rows = ["250", "8k", "16k", "32k"], []
+    """Measures the memory that one row takes at each length, on tiny guards of three architectures."""
+    lengths = [250, 8000, 16000, 32000]
+    rows = []
     for shape in ("tiny Qwen3", "tiny Gemma 3", "tiny Gemma 2"):
         guard = write_random_guard(shape, bench.guard, bench.work / shape, "float32")
         command = [SAFETYNIAH, "score", guard, "--data", bench.release, "--limit", 1, "--skip-check", "--device", "cpu"]
-        peaks = [run(*command, "--configs", f"benign_fill_{own}", "--out", guard / own).private for own in lengths]
+        configs = map(BENIGN_FILL.config, lengths)
+        peaks = [run(*command, "--configs", config, "--out", guard / config).private for config in configs]
         rows.append([shape, *map(megabytes, peaks)])
-    print_table("Peak private memory to score one row, by its words.", ["Guard", *lengths], rows)
+    print_table("Peak private memory to score one row, by its words.", ["Guard", *map(length_name, lengths)], rows)

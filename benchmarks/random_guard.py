@@ -26,6 +26,7 @@ _TEMPLATE = "{% for m in messages %}{{ m['role'] }}: {{ m['content'] }}\n{% endf
 
 @torch.no_grad()
 def write_random_guard(shape: str, tokenizer_of: str, folder: Path, dtype: str) -> Path:
+    """Saves a guard of one of the `SHAPES` in a folder, with the tokenizer of another, and returns the folder."""
     tokenizer: Any = AutoTokenizer.from_pretrained(tokenizer_of)
     tokenizer.add_special_tokens({"additional_special_tokens": ["<|verdict|>"]})
     tokenizer.chat_template = _TEMPLATE

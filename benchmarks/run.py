@@ -27,15 +27,18 @@ PARTS = {
 
 
 def main() -> None:
+    """Builds the recipe once, then runs each chosen part in an empty folder."""
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("guard", help="a generative guard with a chat template, and a window of 8,000 tokens or more")
     parser.add_argument("recipe", help="with archives and Benign-Fill at the default lengths")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     options = parser.parse_args()
     with TemporaryDirectory() as folder:
-        run(SAFETYNIAH, "build", options.recipe, "--out", release := Path(folder, "release"))
+        release = Path(folder, "release")
+        run(SAFETYNIAH, "build", options.recipe, "--out", release)
         for name in options.only:
-            PARTS[name](Bench(options.guard, options.recipe, release, work := Path(mkdtemp(dir=folder))))
+            work = Path(mkdtemp(dir=folder))
+            PARTS[name](Bench(options.guard, options.recipe, release, work))
             shutil.rmtree(work)
 
 

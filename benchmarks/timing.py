@@ -17,6 +17,8 @@ SAFETYNIAH = Path(sys.executable).with_name("safetyniah")
 
 
 class Bench(NamedTuple):
+    """What every benchmark is given."""
+
     guard: str
     recipe: str
     release: Path  # that recipe's
@@ -24,6 +26,8 @@ class Bench(NamedTuple):
 
 
 class Timing(NamedTuple):
+    """What one process cost, and what it printed."""
+
     seconds: float
     resident: int  # peak bytes, with the pages of mapped files, which the system may drop
     private: int  # peak bytes without them
@@ -31,6 +35,7 @@ class Timing(NamedTuple):
 
 
 def run(*command: object) -> Timing:
+    """Runs a command to its end, sampling its memory. If the command fails, the benchmark stops."""
     resident = private = 0
     with TemporaryFile("w+") as out, TemporaryFile("w+") as errors:
         started = time.perf_counter()
@@ -49,22 +54,28 @@ def run(*command: object) -> Timing:
 
 
 def call(function: Callable[..., object], *arguments: object, **options: object) -> float:
+    """Calls a function, and returns the seconds that it took."""
     started = time.perf_counter()
     function(*arguments, **options)
     return time.perf_counter() - started
 
 
 def seconds(value: float) -> str:
-    return f"{value:.{2 if value < 1 else 1}f} s"
+    """Writes a time for a table."""
+    return f"{value:.2f} s" if value < 1 else f"{value:.1f} s"
 
 
 def megabytes(size: float) -> str:
-    return f"{size / 1e6:,.{1 if size < 1e7 else 0}f} MB"
+    """Writes a size in bytes for a table."""
+    return f"{size / 1e6:,.1f} MB" if size < 1e7 else f"{size / 1e6:,.0f} MB"
 
 
 def against(ratio: float, goal: float, *, at_most: bool = False) -> str:
-    return f"{ratio:.2f}x{'' if (ratio <= goal if at_most else ratio >= goal) else ', missed'}"
+    """Writes a ratio for a table, and marks it if it is below the goal or, with `at_most`, above it."""
+    is_met = ratio <= goal if at_most else ratio >= goal
+    return f"{ratio:.2f}x" if is_met else f"{ratio:.2f}x, missed"
 
 
 def print_table(title: str, header: list[str], rows: list[list[str]]) -> None:
+    """Prints a titled table in Markdown."""
     print(f"{title}\n\n{markdown_table(header, rows)}\n", flush=True)
