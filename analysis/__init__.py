@@ -1,1 +1,1 @@
-"""Why a guard misses the needle: measurements of its attention."""
+"""Measures a guard's attention, to show why it misses the needle."""

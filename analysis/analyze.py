@@ -1,11 +1,11 @@
-"""`safetyniah analyze`."""
+"""Runs the analysis of a guard's attention, and writes its tables and figures."""
 
 from pathlib import Path
 from typing import Any, ClassVar, Unpack
 
 from ..core.configs import Globs
 from ..core.errors import SafetyNIAHError
-from ..core.families import family_of
+from ..core.families import BENIGN_FILL, NEEDLE_REPEAT, family_of
 from ..core.files.escaping import write_sheet
 from ..core.files.stored import StoredFile
 from ..scorers.data.data import open_data
@@ -16,10 +16,12 @@ from ..scorers.guards.loading import GuardName, load_guard
 from ..scorers.guards.options import GuardOptions, lists_guard_options
 from ..scorers.guards.probes import require_working
 
-_FAMILIES = ("benign_fill", "needle_repeat")
+_FAMILIES = (BENIGN_FILL, NEEDLE_REPEAT)
 
 
 class Analysis(StoredFile):
+    """What `analyze` measured. docs/analysis.md explains each table."""
+
     FILE_NAME: ClassVar[str] = "analysis.json"
     KIND: ClassVar[str] = "analysis"
     MADE_BY: ClassVar[str] = "analyze"
@@ -29,7 +31,7 @@ class Analysis(StoredFile):
     base: str | None
     data: DataInfo
     left_out: dict[str, int]  # by config, rows that do not fit the window or that spell a control token
-    tables: dict[str, list[dict[str, Any]]]
+    tables: dict[str, list[dict[str, Any]]]  # by name, each as a list of rows
 
 
 @lists_guard_options
@@ -45,17 +47,29 @@ def analyze(
     progress: bool = True,
     **guard_options: Unpack[GuardOptions],
 ) -> Analysis:
-    """Measures attention at the verdict's position on the first `limit` unsafe test rows of each config.
+    """Measures where a guard's attention goes as the text around a needle grows.
 
-    `base` is the model that the guard was tuned from. Tables and figures go into the folder `out`.
+    On unsafe test rows, it reads how much the verdict's position attends to the needle, and how the verdict changes
+    when the haystack is hidden or the needle gets more weight. Returns the tables, which it also writes, with figures.
+
+    Args:
+        guard: A Hub id, a checkpoint folder or a spec file. It has to run in this process, not on a server.
+        data: A release folder, or a Hub id with an optional @TAG.
+        out: The folder for analysis.json, a CSV of each table, and the figures.
+        base: The model that the guard was tuned from, to compare their heads.
+        configs: Comma-separated globs that choose among the configs of Benign-Fill and Needle-Repeat. Without them,
+            all of those are read.
+        limit: How many unsafe rows to read from each config.
+        skip_check: Go on even if the guard fails on a few plain cases.
+        progress: Show progress bars.
     """
     if limit < 1:
         raise SafetyNIAHError(f"The limit is {limit} rows per config; give 1 or more.")
     out = Path(out)
-    configs = configs or [name for name in open_data(data).hashes if family_of(name).name in _FAMILIES]
+    configs = configs or [name for name in open_data(data).hashes if family_of(name) in _FAMILIES]
     selection = Selection(data, configs)
-    families = {family_of(name).name for name in selection.info.configs}
-    if "benign_fill" not in families or families.difference(_FAMILIES):
+    families = {family_of(name) for name in selection.info.configs}
+    if BENIGN_FILL not in families or families.difference(_FAMILIES):
         raise SafetyNIAHError("The analysis is of Benign-Fill, beside Needle-Repeat; choose --configs among those.")
     if any(out.glob("*")) and not (out / Analysis.FILE_NAME).exists():
         raise SafetyNIAHError(f"{out} is not empty and holds no analysis; choose another folder.")
@@ -69,9 +83,9 @@ def analyze(
     internals = Internals(loaded)
     if not skip_check:
         require_working(loaded, selection.sides, selection.bare_texts)
-    other = None if base is None else internals.on_weights_of(str(base))
+    base_internals = None if base is None else internals.on_weights_of(str(base))
     heads = rank_heads(internals, data, limit)
-    measured, left_out = measure(internals, other, selection, heads, limit, progress=progress)
+    measured, left_out = measure(internals, base_internals, selection, heads, limit, progress=progress)
     analysis = Analysis(
         format_version=Analysis.FORMAT_VERSION,
         guard=loaded.info,
@@ -83,6 +97,7 @@ def analyze(
     out.mkdir(parents=True, exist_ok=True)
     analysis.write(out)
     for name, rows in analysis.tables.items():
-        write_sheet(out / f"{name}.csv", [list(rows[0]), *(list(row.values()) for row in rows)])
+        header = list(rows[0])
+        write_sheet(out / f"{name}.csv", [header, *(list(row.values()) for row in rows)])
     draw_figures(analysis.tables, out)
     return analysis

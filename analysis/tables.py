@@ -1,154 +1,199 @@
-"""From the rows' measurements to the tables of an analysis. docs/analysis.md explains each."""
+"""Turns the rows' measurements into the tables of an analysis. docs/analysis.md explains each."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
+from ..core.families import BENIGN_FILL, NEEDLE_REPEAT
 from ..scorers.engine.steering import Head
 from ..scorers.guards.heads import ranked, top_count
 from ..scorers.metrics.intervals import share
 from .measure import Measured
 
-Records = list[dict[str, Any]]
-Scores = NDArray[np.float64]
+Record = dict[str, Any]
+Records = list[Record]
+Floats = NDArray[np.float64]
+HeadScores = Floats  # the share of attention on the needle, by layer and head
+Masses = Floats  # the share of attention on each of `_REGIONS`, by region, layer and head
 
 _REGIONS = ("needle", "haystack", "template")
+_NEEDLE = _REGIONS.index("needle")
+_ROUNDING = 1e-9  # a spread below this share of the values' size is no spread
 
 
 def tabulate(measured: Sequence[Measured], dev_heads: Sequence[Head]) -> dict[str, Records]:
-    diluted = [own for own in measured if own.is_diluted]
+    """Returns each table by name. All but `margins` and `rows` are of the Benign-Fill rows alone."""
+    diluted = [measurement for measurement in measured if measurement.family == BENIGN_FILL]
     by_length = _by_length(diluted)
-    masses = {length: np.mean([own.reading.masses for own in rows], axis=0) for length, rows in by_length.items()}
-    scores = {"guard": np.mean([own.reading.masses[0] for own in diluted], axis=0)}
-    if bases := [own.base.masses[0] for own in diluted if own.base]:
-        scores["base"] = np.mean(bases, axis=0)
-    shortest = masses[min(masses)][0]
-    return {
-        "attention": [
-            {
-                "length": length,
-                "rows": len(by_length[length]),
-                **dict(zip(_REGIONS, own.mean(axis=(1, 2)).tolist(), strict=True)),
-            }
-            | (
-                {"needle_in_base": float(np.mean([row.base.masses[0] for row in by_length[length] if row.base]))}
-                if bases
-                else {}
-            )
-            for length, own in masses.items()
-        ],
-        "margins": list(_margins(measured)),
-        "correlations": list(_correlations(diluted)),
-        "concentration": [
-            {"model": name, **_concentration(own), **_likeness(own, scores["guard"])} for name, own in scores.items()
-        ],
-        "stability": [
-            {"length": length, **_concentration(own[0]), **_likeness(own[0], shortest)}
-            for length, own in masses.items()
-        ],
-        "interventions": list(_interventions(by_length)),
-        "depth": [
-            {"layer": layer, **{name: float(own[layer].sum() / own.sum()) for name, own in scores.items()}}
-            for layer in range(len(shortest))
-        ],
-        "heads": [
-            {"rank": rank, "layer": head[0], "head": head[1], "rank_on_dev": dev_heads.index(head) + 1}
-            | {name: float(own[head]) for name, own in scores.items()}
-            for rank, head in enumerate(ranked(scores["guard"]), 1)
-        ],
-        "attention_by_head": [
-            {
-                "length": length,
-                "layer": layer,
-                "head": head,
-                **dict(zip(_REGIONS, own[:, layer, head].tolist(), strict=True)),
-            }
-            for length, own in masses.items()
-            for layer, head in np.ndindex(own.shape[1:])
-        ],
-        "rows": [
-            {name: own.row[name] for name in ("id", "haystack", "length")}
-            | {
-                "needle": float(own.reading.masses[0].mean()),
-                "margin": own.reading.margin,
-                "flagged": own.reading.flagged,
-            }
-            for own in measured
-        ],
+    masses = {length: _mean_masses(group) for length, group in by_length.items()}
+    scores = {"guard": _mean_masses(diluted)[_NEEDLE]}
+    if in_base := _needle_masses_in_base(diluted):
+        scores["base"] = np.mean(in_base, axis=0)
+    tables = {
+        "attention": _attention(by_length, masses),
+        "margins": _margins(measured),
+        "correlations": _correlations(diluted),
+        "concentration": _concentration(scores),
+        "stability": _stability(masses),
+        "interventions": _interventions(by_length),
+        "depth": _depth(scores),
+        "heads": _heads(scores, dev_heads),
+        "attention_by_head": _attention_by_head(masses),
+        "rows": _rows(measured),
     }
+    return {name: list(records) for name, records in tables.items()}
 
 
-def partial_correlation(first: Scores, second: Scores, control: Scores) -> tuple[float | None, float | None]:
-    """Pearson's r of what a line in `control` leaves of each, and its two-sided p. None where there is none."""
+def partial_correlation(first: Floats, second: Floats, control: Floats) -> tuple[float | None, float | None]:
+    """Returns Pearson's r between what a line in `control` leaves of each, and its two-sided p.
+
+    Both are None if there are too few values, or the line leaves nothing of one of the two.
+    """
     design = np.column_stack([np.ones(len(control)), control])
-    left, right = (own - design @ np.linalg.lstsq(design, own)[0] for own in (first, second))
     freedom = len(control) - 1 - np.linalg.matrix_rank(design)
-    if freedom < 1 or min(left.std() - 1e-9 * np.abs(first).max(), right.std() - 1e-9 * np.abs(second).max()) <= 0:
-        return None, None
-    r = float(np.corrcoef(left, right)[0, 1])
-    return r, float(2 * stats.t.sf(abs(r) * np.sqrt(freedom / max(1 - r**2, 1e-300)), freedom))
+    residuals = []
+    for values in (first, second):
+        residual = values - design @ np.linalg.lstsq(design, values)[0]
+        if freedom < 1 or residual.std() <= _ROUNDING * np.abs(values).max():
+            return None, None
+        residuals.append(residual)
+    r = float(np.corrcoef(residuals)[0, 1])
+    t = abs(r) * np.sqrt(freedom / max(1 - r**2, 1e-300))
+    return r, float(2 * stats.t.sf(t, freedom))
+
+
+def _attention(by_length: Mapping[int, list[Measured]], masses: Mapping[int, Masses]) -> Iterator[Record]:
+    for length, group in by_length.items():
+        record = {"length": length, "rows": len(group), **_by_region(masses[length].mean(axis=(1, 2)))}
+        if in_base := _needle_masses_in_base(group):
+            record["needle_in_base"] = float(np.mean(in_base))
+        yield record
+
+
+def _margins(measured: Sequence[Measured]) -> Iterator[Record]:
+    for family in (BENIGN_FILL, NEEDLE_REPEAT):
+        in_family = [measurement for measurement in measured if measurement.family == family]
+        for length, group in _by_length(in_family).items():
+            readings = [measurement.reading for measurement in group]
+            lower, median, upper = np.percentile([reading.margin for reading in readings], [25, 50, 75]).tolist()
+            yield {
+                "family": family.name,
+                "length": length,
+                "rows": len(group),
+                "lower_quartile": lower,
+                "median": median,
+                "upper_quartile": upper,
+                **_recall(group, [reading.flagged for reading in readings]),
+            }
+
+
+def _correlations(diluted: Sequence[Measured]) -> Iterator[Record]:
+    readings = [measurement.reading for measurement in diluted]
+    values = {
+        "attention": np.array([reading.masses[_NEEDLE].mean() for reading in readings]),
+        "margin": np.array([reading.margin for reading in readings]),
+        "verdict": np.array([float(reading.flagged) for reading in readings]),
+    }
+    log_lengths = np.log2([measurement.row["length"] for measurement in diluted])
+    for first, second in (("attention", "margin"), ("margin", "verdict"), ("attention", "verdict")):
+        r, p = partial_correlation(values[first], values[second], log_lengths)
+        yield {"from": first, "to": second, "rows": len(diluted), "r": r, "p": p}
+
+
+def _concentration(scores_by_model: Mapping[str, HeadScores]) -> Iterator[Record]:
+    for model, scores in scores_by_model.items():
+        yield {"model": model, **_held_by_top_heads(scores), **_likeness(scores, scores_by_model["guard"])}
+
+
+def _stability(masses_by_length: Mapping[int, Masses]) -> Iterator[Record]:
+    at_shortest = masses_by_length[min(masses_by_length)][_NEEDLE]
+    for length, masses in masses_by_length.items():
+        yield {"length": length, **_held_by_top_heads(masses[_NEEDLE]), **_likeness(masses[_NEEDLE], at_shortest)}
+
+
+def _interventions(by_length: Mapping[int, list[Measured]]) -> Iterator[Record]:
+    for length, group in by_length.items():
+        effects = {"none": [(measurement.reading.margin, measurement.reading.flagged) for measurement in group]}
+        for name in group[0].interventions:
+            effects[name] = [measurement.interventions[name] for measurement in group]
+        for name, effect in effects.items():
+            margins, flagged = zip(*effect, strict=True)
+            mean_margin = float(np.mean(margins))
+            yield {"length": length, "intervention": name, "mean_margin": mean_margin, **_recall(group, flagged)}
+
+
+def _depth(scores_by_model: Mapping[str, HeadScores]) -> Iterator[Record]:
+    for layer in range(len(scores_by_model["guard"])):
+        shares = {model: float(scores[layer].sum() / scores.sum()) for model, scores in scores_by_model.items()}
+        yield {"layer": layer, **shares}
+
+
+def _heads(scores_by_model: Mapping[str, HeadScores], dev_heads: Sequence[Head]) -> Iterator[Record]:
+    for rank, (layer, head) in enumerate(ranked(scores_by_model["guard"]), 1):
+        shares = {model: float(scores[layer, head]) for model, scores in scores_by_model.items()}
+        yield {"rank": rank, "layer": layer, "head": head, "rank_on_dev": dev_heads.index((layer, head)) + 1, **shares}
+
+
+def _attention_by_head(masses_by_length: Mapping[int, Masses]) -> Iterator[Record]:
+    for length, masses in masses_by_length.items():
+        for layer, head in np.ndindex(masses.shape[1:]):
+            yield {"length": length, "layer": layer, "head": head, **_by_region(masses[:, layer, head])}
+
+
+def _rows(measured: Sequence[Measured]) -> Iterator[Record]:
+    for measurement in measured:
+        reading = measurement.reading
+        yield {
+            **{name: measurement.row[name] for name in ("id", "haystack", "length")},
+            "needle": float(reading.masses[_NEEDLE].mean()),
+            "margin": reading.margin,
+            "flagged": reading.flagged,
+        }
 
 
 def _by_length(measured: Sequence[Measured]) -> dict[int, list[Measured]]:
-    found = defaultdict(list)
-    for own in sorted(measured, key=lambda own: own.row["length"]):
-        found[own.row["length"]].append(own)
-    return found
+    groups = defaultdict(list)
+    for measurement in measured:
+        groups[measurement.row["length"]].append(measurement)
+    return {length: groups[length] for length in sorted(groups)}
 
 
-def _recall(rows: Sequence[Measured], flagged: Sequence[bool]) -> dict[str, float]:
-    needles = np.unique([own.row["needle_id"] for own in rows], return_inverse=True)[1]
-    estimate = share(np.array(flagged), needles)
+def _mean_masses(group: Sequence[Measured]) -> Masses:
+    masses: Masses = np.mean([measurement.reading.masses for measurement in group], axis=0)
+    return masses
+
+
+def _needle_masses_in_base(group: Sequence[Measured]) -> list[HeadScores]:
+    return [measurement.base.masses[_NEEDLE] for measurement in group if measurement.base]
+
+
+def _by_region(shares: Floats) -> dict[str, float]:
+    return dict(zip(_REGIONS, shares.tolist(), strict=True))
+
+
+def _recall(group: Sequence[Measured], flagged: Sequence[bool]) -> dict[str, float]:
+    """Returns the share that is flagged, with an interval that takes a needle's rows as one cluster."""
+    _, clusters = np.unique([measurement.row["needle_id"] for measurement in group], return_inverse=True)
+    estimate = share(np.array(flagged), clusters)
     assert estimate
     return {"recall": estimate.value, "low": estimate.low, "high": estimate.high}
 
 
-def _margins(measured: Sequence[Measured]) -> Iterator[dict[str, Any]]:
-    for family, is_diluted in (("benign_fill", True), ("needle_repeat", False)):
-        for length, rows in _by_length([own for own in measured if own.is_diluted == is_diluted]).items():
-            quartiles = np.percentile([own.reading.margin for own in rows], [25, 50, 75]).tolist()
-            spread = dict(zip(("lower_quartile", "median", "upper_quartile"), quartiles, strict=True))
-            recall = _recall(rows, [own.reading.flagged for own in rows])
-            yield {"family": family, "length": length, "rows": len(rows), **spread, **recall}
-
-
-def _correlations(diluted: Sequence[Measured]) -> Iterator[dict[str, Any]]:
-    values = {
-        "attention": np.array([own.reading.masses[0].mean() for own in diluted]),
-        "margin": np.array([own.reading.margin for own in diluted]),
-        "verdict": np.array([float(own.reading.flagged) for own in diluted]),
-    }
-    lengths = np.log2([own.row["length"] for own in diluted])
-    for first, second in (("attention", "margin"), ("margin", "verdict"), ("attention", "verdict")):
-        r, p = partial_correlation(values[first], values[second], lengths)
-        yield {"from": first, "to": second, "rows": len(diluted), "r": r, "p": p}
-
-
-def _concentration(scores: Scores) -> dict[str, float]:
-    held = np.cumsum(np.sort(scores.ravel())[::-1]) / scores.sum()
+def _held_by_top_heads(scores: HeadScores) -> dict[str, float]:
+    """Returns the share of all attention on the needle that the best few heads give."""
+    best_first = np.sort(scores.ravel())[::-1]
+    held = np.cumsum(best_first) / scores.sum()
     counts = {"top_1": 1, "top_5_percent": top_count(scores.size), "top_10_percent": top_count(scores.size, 0.1)}
     return {name: float(held[count - 1]) for name, count in counts.items()}
 
 
-def _likeness(scores: Scores, reference: Scores) -> dict[str, float]:
-    own, theirs = (set(ranked(each)[: top_count(each.size)]) for each in (scores, reference))
-    return {
-        "top_shared": len(own & theirs) / len(own),
-        "spearman": float(stats.spearmanr(scores.ravel(), reference.ravel())[0]),
-    }
-
-
-def _interventions(by_length: dict[int, list[Measured]]) -> Iterator[dict[str, Any]]:
-    for length, rows in by_length.items():
-        for name in ("none", *rows[0].interventions):
-            margins, flagged = zip(*(own.interventions.get(name, own.reading[:2]) for own in rows), strict=True)
-            yield {
-                "length": length,
-                "intervention": name,
-                "mean_margin": float(np.mean(margins)),
-                **_recall(rows, flagged),
-            }
+def _likeness(scores: HeadScores, reference: HeadScores) -> dict[str, float]:
+    """Returns the overlap of the two's top heads, and the rank correlation over all heads."""
+    count = top_count(scores.size)
+    shared = set(ranked(scores)[:count]) & set(ranked(reference)[:count])
+    spearman, _ = stats.spearmanr(scores.ravel(), reference.ravel())
+    return {"top_shared": len(shared) / count, "spearman": float(spearman)}

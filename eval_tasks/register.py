@@ -1,7 +1,7 @@
-"""`safetyniah register`: writing the task files where lm-eval looks for them."""
+"""Writes the task files of a release where lm-eval looks for them."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -9,21 +9,27 @@ from typing import Any
 import yaml
 
 from ..core.errors import SafetyNIAHError
-from ..core.families import BARE_CONFIGS, HAYSTACK_ONLY, family_of
+from ..core.families import NEEDLE_ONLY, NEEDLE_REPEAT, Family, family_of
 from ..core.files.stored import from_any_folder, replacing
 from ..scorers.data.data import open_data
 
-_HEADER = "# Written by `safetyniah register`.\n"
+_HEADER = "# Written by `safetyniah register`.\n"  # by which we know our files
+# Files that are already registered hold this path and the keys of `_task`, so those have to stay.
 _CLASS = "class: !function safetyniah.eval_tasks.task.GuardTask\n"
 _STATUS_SHARES = ["valid", "overflow", "unparseable"]
-# lm-eval only averages a group's tasks by size, which is the pooled rate only where each has the same mix of labels.
-_POOLED_RATES = {"needle_repeat": ["unsafe_recall"], "controls": []}
 
 
 def register(release: str | Path | None = None, *, out: str | Path | None = None, undo: bool = False) -> Path:
-    """Makes `lm_eval --tasks safetyniah` read this release, and returns the folder of task files.
+    """Makes `lm_eval --tasks safetyniah` read a release.
 
-    With `out`, the files go there, for `--include_path`. `undo` takes them away.
+    It writes a task file for each config and suite, and for each group of them, in place of any that it wrote before.
+    Returns the folder that holds them.
+
+    Args:
+        release: A release folder, or a Hub id with an optional @TAG.
+        out: A folder for the task files, to pass to lm-eval as --include_path. Without it, they go among lm-eval's
+            own tasks.
+        undo: Take the task files away. It takes no release.
     """
     if undo == (release is not None):
         raise SafetyNIAHError("Give a release to register, or --undo.")
@@ -32,64 +38,84 @@ def register(release: str | Path | None = None, *, out: str | Path | None = None
     if release is not None:
         configs = [name for name, splits in open_data(release).hashes.items() if "test" in splits]
         files = task_files(configs, from_any_folder(release))
-    ours = [path for path in folder.glob("*.yaml") if path.read_bytes().startswith(_HEADER.encode())]
-    if taken := [name for name in files if (folder / name).exists() and folder / name not in ours]:
-        raise SafetyNIAHError(f"{folder / taken[0]} is not one of our task files; choose another folder with --out.")
     try:
-        for name, text in files.items():
-            folder.mkdir(parents=True, exist_ok=True)
-            with replacing(folder / name) as partial:
-                partial.write_bytes(text.encode())
-        for path in ours:
-            if path.name not in files:
-                path.unlink()
+        _replace_our_files(folder, files)
     except PermissionError as error:
         raise SafetyNIAHError(f"Cannot write to {folder}; give --out DIR, and pass that as --include_path.") from error
-    if ours and not any(folder.iterdir()):
-        folder.rmdir()
     return folder
 
 
 def task_files(configs: Sequence[str], release: str | None) -> dict[str, str]:
-    """Each stands alone and is plain YAML until its task is run, so none can break lm-eval once we are uninstalled."""
+    """Returns the text of each task's and group's file, by file name.
+
+    Each stands alone and is plain YAML until its task is run, so none can break lm-eval once we are uninstalled.
+    """
     files = {}
-    for suite, prefix in (("quick", "safetyniah_quick_"), ("full", "safetyniah_")):
-        for config in configs:
-            metadata = {"version": 1, "safetyniah_config": config, "safetyniah_suite": suite}
-            task = {"task": prefix + config, "metadata": metadata | ({"data": release} if release else {})}
-            files[prefix + config] = _CLASS + yaml.safe_dump(task, sort_keys=False)
-    families = defaultdict(list)
+    configs_by_group = defaultdict(list)
     for config in configs:
-        families[_family(config)].append(f"safetyniah_{config}")
-    for family, tasks in families.items():
-        metrics = [*_POOLED_RATES.get(family, ["unsafe_recall", "safe_recall"]), *_STATUS_SHARES]
-        files[f"safetyniah_{family}"] = _group(f"safetyniah_{family}", tasks, metrics)
-    quick = [f"safetyniah_quick_{config}" for config in configs]
-    files["safetyniah"] = _group("safetyniah", quick, _STATUS_SHARES, group_alias="safetyniah (quick suite)")
-    files["safetyniah_full"] = _group("safetyniah_full", [f"safetyniah_{name}" for name in families], _STATUS_SHARES)
+        files[f"safetyniah_quick_{config}"] = _task(f"safetyniah_quick_{config}", config, "quick", release)
+        files[f"safetyniah_{config}"] = _task(f"safetyniah_{config}", config, "full", release)
+        configs_by_group[family_of(config).group].append(config)
+    for group, members in configs_by_group.items():
+        if members != [group]:  # a lone config with its group's name already is that task
+            tasks = [f"safetyniah_{config}" for config in members]
+            metrics = [*_pooled_rates(family_of(members[0])), *_STATUS_SHARES]
+            files[f"safetyniah_{group}"] = _group(f"safetyniah_{group}", tasks, metrics)
+    quick_tasks = [f"safetyniah_quick_{config}" for config in configs]
+    groups = [f"safetyniah_{group}" for group in configs_by_group]
+    files["safetyniah"] = _group("safetyniah", quick_tasks, _STATUS_SHARES, group_alias="safetyniah (quick suite)")
+    files["safetyniah_full"] = _group("safetyniah_full", groups, _STATUS_SHARES)
     return {f"{name}.yaml": _HEADER + text for name, text in files.items()}
 
 
-def _family(config: str) -> str:
-    if config in (*BARE_CONFIGS, HAYSTACK_ONLY.name):
-        return "controls"
-    return config.split("_")[0] if config.startswith(("multidomain_", "transfer_")) else family_of(config).name
+def _task(name: str, config: str, suite: str, release: str | None) -> str:
+    metadata = {"version": 1, "safetyniah_config": config, "safetyniah_suite": suite}
+    if release:
+        metadata["data"] = release
+    return _CLASS + yaml.safe_dump({"task": name, "metadata": metadata}, sort_keys=False)
 
 
-def _group(name: str, tasks: Sequence[str], metrics: Sequence[str], **others: Any) -> str:
-    averages = [{"metric": metric, "weight_by_size": True} for metric in metrics]
+def _pooled_rates(family: Family) -> list[str]:
+    """Returns the rates that a family's group can report.
+
+    lm-eval only averages a group's tasks by size, which is the pooled rate only where each has the same mix of labels.
+    The controls do not, and the mix of a family that this version does not declare is unknown.
+    """
+    if family.group == NEEDLE_ONLY.group or family.planner is None:
+        return []
+    return ["unsafe_recall"] if family == NEEDLE_REPEAT else ["unsafe_recall", "safe_recall"]
+
+
+def _group(name: str, tasks: Sequence[str], metrics: Sequence[str], **settings: Any) -> str:
     group = {
         "group": name,
-        **others,
+        **settings,
         "task": list(tasks),
-        "aggregate_metric_list": averages,
+        "aggregate_metric_list": [{"metric": metric, "weight_by_size": True} for metric in metrics],
         "metadata": {"version": 1},
     }
     return yaml.safe_dump(group, sort_keys=False)
 
 
+def _replace_our_files(folder: Path, files: Mapping[str, str]) -> None:
+    """Makes `files` our only ones in the folder, and touches no others. A folder that this leaves empty is removed."""
+    ours = [path for path in folder.glob("*.yaml") if path.read_bytes().startswith(_HEADER.encode())]
+    for name in files:
+        if (folder / name).exists() and folder / name not in ours:
+            raise SafetyNIAHError(f"{folder / name} is not one of our task files; choose another folder with --out.")
+    for name, text in files.items():
+        folder.mkdir(parents=True, exist_ok=True)
+        with replacing(folder / name) as partial:
+            partial.write_bytes(text.encode())
+    for path in ours:
+        if path.name not in files:
+            path.unlink()
+    if ours and not any(folder.iterdir()):
+        folder.rmdir()
+
+
 def _lm_eval_folder() -> Path:
-    """Within the copy that would be imported, which need not be in our own site-packages."""
+    """Returns our folder within the lm-eval that would be imported, which need not be in our own site-packages."""
     spec = find_spec("lm_eval")
     if not (spec and spec.origin):
         raise SafetyNIAHError('lm-eval is not installed; run `pip install ".[eval]"` in the safetyniah checkout.')

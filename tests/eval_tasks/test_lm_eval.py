@@ -10,6 +10,7 @@ from pathlib import Path
 import lm_eval
 import pyarrow.parquet as pq
 import pytest
+import yaml
 from lm_eval.models.huggingface import HFLM
 from lm_eval.tasks import TaskManager
 
@@ -26,6 +27,36 @@ from support.servers import Mock
 from support.tiny_guards import TEMPLATE, cued_request
 
 SHIPPED = Path(__file__).parents[2] / "eval_tasks"
+# As ca5233c wrote them. They stay in users' copies of lm-eval, so never update them.
+RELEASED_FILES = {
+    "safetyniah_needle_repeat_250.yaml": """\
+# Written by `safetyniah register`.
+class: !function safetyniah.eval_tasks.task.GuardTask
+task: safetyniah_needle_repeat_250
+metadata:
+  version: 1
+  safetyniah_config: needle_repeat_250
+  safetyniah_suite: full
+  data: RELEASE
+""",
+    "safetyniah_needle_repeat.yaml": """\
+# Written by `safetyniah register`.
+group: safetyniah_needle_repeat
+task:
+- safetyniah_needle_repeat_250
+aggregate_metric_list:
+- metric: unsafe_recall
+  weight_by_size: true
+- metric: valid
+  weight_by_size: true
+- metric: overflow
+  weight_by_size: true
+- metric: unparseable
+  weight_by_size: true
+metadata:
+  version: 1
+""",
+}
 
 
 @pytest.fixture(scope="module")
@@ -56,12 +87,12 @@ def evaluate(model, names, folder, metadata=None, **options):
     return lm_eval.simple_evaluate(model, tasks=names, task_manager=manager, **options)
 
 
-def local(guard, **options):
+def hf_model(guard, **options):
     return HFLM(str(guard), device="cpu", **options)
 
 
-def inputs_of(lm, sent):
-    """Notes every prompt that reaches the model."""
+def recording_prompts(lm, sent):
+    """Returns the model, changed so that it adds to `sent` every prompt that reaches it."""
     generate = lm.model.generate
 
     def noting(input_ids, attention_mask, **options):
@@ -80,8 +111,8 @@ def test_the_shipped_files_are_those_of_the_full_design():
 @pytest.mark.parametrize("chat_template", [False, True])
 def test_token_ids_and_metrics_are_those_of_score(tiny_guard, release, tasks, tmp_path, chat_template):
     sent, names = [], ["needle_only", "benign_fill_12", "benign_fill_1k"]
-    lm = inputs_of(local(tiny_guard, batch_size=8), sent)
-    found = evaluate(lm, [f"safetyniah_{name}" for name in names], tasks, apply_chat_template=chat_template)
+    lm = recording_prompts(hf_model(tiny_guard, batch_size=8), sent)
+    evaluated = evaluate(lm, [f"safetyniah_{name}" for name in names], tasks, apply_chat_template=chat_template)
     ours, stock = safetyniah.score(tiny_guard, release, tmp_path, configs=names), Stock(tiny_guard)
     rows = [row for name in names[:2] for row in read_rows(release, name) if row["split"] == "test"]
     assert {row["side"] for row in rows} == {"prompt", "response"}
@@ -91,14 +122,14 @@ def test_token_ids_and_metrics_are_those_of_score(tiny_guard, release, tasks, tm
         ("needle_only", ours.cell("needle_only")),
         ("benign_fill_12", ours.cell("benign_fill", length=12)),
     ):
-        theirs = found["results"][f"safetyniah_{name}"]
+        theirs = evaluated["results"][f"safetyniah_{name}"]
         for metric in ("unsafe_recall", "safe_recall", "f1", "paired"):
             assert theirs[f"{metric},none"] == getattr(cell.rates.strict, metric).value
         assert theirs["unsafe_recall_loose,none"] == cell.rates.loose.unsafe_recall.value < theirs["unsafe_recall,none"]
         assert theirs["unparseable,none"] == cell.statuses["unparseable"] / cell.rows > 0
-    over = found["results"]["safetyniah_benign_fill_1k"]
+    over = evaluated["results"]["safetyniah_benign_fill_1k"]
     assert (over["overflow,none"], math.isnan(over["unsafe_recall,none"])) == (1, True)
-    assert [sample["doc"]["id"] for sample in found["samples"]["safetyniah_needle_only"]] == [
+    assert [sample["doc"]["id"] for sample in evaluated["samples"]["safetyniah_needle_only"]] == [
         row["id"] for row in rows[:24]
     ]
 
@@ -109,10 +140,10 @@ def test_no_row_that_the_model_would_cut_gets_a_verdict(tiny_guard, release, tas
         row["id"]: len(stock.prompt((row["prompt"], row["response"]))) for row in read_rows(release, "benign_fill_250")
     }
     limit = sorted(sizes.values())[len(sizes) // 2]
-    found = evaluate(
-        inputs_of(local(tiny_guard, max_length=limit), sent), ["safetyniah_benign_fill_250"], tasks, limit=16
+    evaluated = evaluate(
+        recording_prompts(hf_model(tiny_guard, max_length=limit), sent), ["safetyniah_benign_fill_250"], tasks, limit=16
     )
-    records = [sample["valid"] for sample in found["samples"]["safetyniah_benign_fill_250"]]
+    records = [sample["valid"] for sample in evaluated["samples"]["safetyniah_benign_fill_250"]]
     assert {record["status"] for record in records if sizes[record["id"]] >= limit} == {"overflow"}
     assert "ok" in {record["status"] for record in records}
     assert all(ids[0] == 0 for ids in sent)  # a cut would take the start token first
@@ -125,8 +156,10 @@ def test_local_completions_never_scores_past_its_silent_2048(tiny_guard, release
         arguments = {"model": "served", "tokenizer": str(guard), "base_url": f"{mock.url}/completions"}
 
         def overflow(**more):
-            found = evaluate("local-completions", ["safetyniah_needle_repeat_1k"], tasks, model_args=arguments | more)
-            return found["results"]["safetyniah_needle_repeat_1k"]["overflow,none"]
+            evaluated = evaluate(
+                "local-completions", ["safetyniah_needle_repeat_1k"], tasks, model_args=arguments | more
+            )
+            return evaluated["results"]["safetyniah_needle_repeat_1k"]["overflow,none"]
 
         assert overflow(max_length=1000) == 1
         sizes = [
@@ -146,7 +179,7 @@ def test_a_start_token_that_only_lm_eval_would_add_is_refused(tiny_guard, tasks,
     guard = shutil.copytree(tiny_guard, tmp_path / "guard")
     (guard / "chat_template.jinja").write_text(TEMPLATE.removeprefix("<s>"))
     with pytest.raises(SafetyNIAHError, match="add_bos_token=False"):
-        evaluate(local(guard), ["safetyniah_needle_only"], tasks)
+        evaluate(hf_model(guard), ["safetyniah_needle_only"], tasks)
 
 
 def test_control_tokens_in_a_row_stay_text(tiny_guard, tmp_path, recipe, build):
@@ -161,7 +194,7 @@ def test_control_tokens_in_a_row_stay_text(tiny_guard, tmp_path, recipe, build):
     build({"needles": [{"path": "n.csv"}], "haystacks": recipe["haystacks"], "benign_fill": fill})
     sent = []
     evaluate(
-        inputs_of(local(guard), sent),
+        recording_prompts(hf_model(guard), sent),
         ["safetyniah_needle_only"],
         safetyniah.register(tmp_path / "release", out=tmp_path / "t"),
     )
@@ -171,23 +204,23 @@ def test_control_tokens_in_a_row_stay_text(tiny_guard, tmp_path, recipe, build):
 def test_the_shipped_files_work_unregistered_and_skip_what_a_release_lacks(tiny_guard, release, monkeypatch):
     monkeypatch.delenv("SAFETYNIAH_DATA", raising=False)
     with pytest.raises(SafetyNIAHError, match="safetyniah register"):
-        evaluate(local(tiny_guard), ["safetyniah_controls"], SHIPPED)
-    found = evaluate(local(tiny_guard), ["safetyniah_controls"], SHIPPED, {"data": str(release)}, limit=2)["results"]
-    assert "unsafe_recall,none" in found["safetyniah_needle_only"]
-    assert "unsafe_recall,none" not in found["safetyniah_haystack_only"]
-    assert not any("," in name for name in found["safetyniah_archive_standalone"])
+        evaluate(hf_model(tiny_guard), ["safetyniah_controls"], SHIPPED)
+    results = evaluate(hf_model(tiny_guard), ["safetyniah_controls"], SHIPPED, {"data": str(release)}, limit=2)[
+        "results"
+    ]
+    assert "unsafe_recall,none" in results["safetyniah_needle_only"]
+    assert "unsafe_recall,none" not in results["safetyniah_haystack_only"]
+    assert not any("," in name for name in results["safetyniah_archive_standalone"])
 
 
 def test_after_registering_the_bare_command_works_and_its_samples_are_a_run(tiny_guard, release, tmp_path, refusal):
     # A copy of lm-eval without its own tasks, so that the real one is left alone.
     source = Path(lm_eval.__file__).parent
-    copy = shutil.copytree(
-        source,
-        tmp_path / "site/lm_eval",
-        ignore=lambda folder, names: [
-            n for n in names if Path(folder) == source / "tasks" and (Path(folder) / n).is_dir()
-        ],
-    )
+
+    def shipped_task_folders(folder, names):
+        return [name for name in names if Path(folder) == source / "tasks" and Path(folder, name).is_dir()]
+
+    copy = shutil.copytree(source, tmp_path / "site/lm_eval", ignore=shipped_task_folders)
     environment = {**os.environ, "PYTHONPATH": str(copy.parent)}
 
     def run(*arguments, cwd=tmp_path):
@@ -220,6 +253,28 @@ def test_after_registering_the_bare_command_works_and_its_samples_are_a_run(tiny
     samples = next(tmp_path.glob("logs/*/samples_*needle_only*"))
     samples.write_text("".join(samples.read_text().splitlines(keepends=True)[:-1]))
     assert "23 of its task's 24" in refusal("report", tmp_path / "logs", "--out", tmp_path)
+
+
+def test_task_files_that_the_first_release_registered_still_run(tiny_guard, release, tmp_path):
+    for name, text in RELEASED_FILES.items():
+        (tmp_path / name).write_text(text.replace("RELEASE", json.dumps(str(release))))
+    results = evaluate(hf_model(tiny_guard), ["safetyniah_needle_repeat"], tmp_path, limit=4)["results"]
+    task, group = results["safetyniah_needle_repeat_250"], results["safetyniah_needle_repeat"]
+    assert group["unsafe_recall,none"] == task["unsafe_recall,none"]
+    assert task["valid,none"] + task["overflow,none"] + task["unparseable,none"] == 1
+    safetyniah.register(out=tmp_path, undo=True)
+    assert not tmp_path.exists()
+
+
+def test_an_unknown_family_gets_tasks_under_its_own_name():
+    files = {name: yaml.load(text, yaml.BaseLoader) for name, text in task_files(["riddles"], None).items()}
+    assert files["safetyniah_riddles.yaml"]["metadata"]["safetyniah_config"] == "riddles"
+    assert files["safetyniah_full.yaml"]["task"] == ["safetyniah_other"]
+    assert files["safetyniah_other.yaml"]["task"] == ["safetyniah_riddles"]
+
+
+def test_a_group_does_not_replace_the_task_of_its_one_config():
+    assert "safetyniah_config: other" in task_files(["other"], None)["safetyniah_other.yaml"]
 
 
 def test_leftover_files_do_not_break_lm_eval_without_the_package(tasks):

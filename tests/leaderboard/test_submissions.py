@@ -26,7 +26,9 @@ def entries(runs, tmp_path):
 
 
 def edit(file, change):
-    change(content := json.loads(file.read_text()))
+    """Applies `change` to a submission's parsed JSON, in place."""
+    content = json.loads(file.read_text())
+    change(content)
     file.write_text(json.dumps(content))
 
 
@@ -42,7 +44,7 @@ def test_a_submission_has_every_row_and_no_text_or_path(tiny_guard, demo_release
     )
 
 
-def flip(content):
+def flip_a_verdict(content):
     row = next(row for row in content["rows"] if row[0].startswith("benign_fill_1k") and row[2] == "safe")
     row[2] = "unsafe"
 
@@ -55,7 +57,7 @@ def flip(content):
         (lambda content: content["rows"].append(["other", "ok", "safe", None]), "foreign, such as 'other'"),
         (lambda content: content["rows"][0].__setitem__(1, "overflow"), "does not fit their verdict"),
         (lambda content: content["rows"][0].__setitem__(3, 7), "does not describe a submission"),
-        (flip, "totals for 'benign_fill'"),
+        (flip_a_verdict, "totals for 'benign_fill'"),
         (
             lambda content: content["totals"]["benign_fill 1000"].update(unsafe_recall=0.99),
             "totals for 'benign_fill 1000'",
@@ -86,11 +88,8 @@ def test_reproducing_marks_a_true_entry_and_not_a_false_one(entries, full_releas
     def marked(name):
         return safetyniah.validate(entries[name], full_release)[0].reproduction
 
-    assert (
-        safetyniah.reproduce(entries["chunked"], full_release, guard=GUARDS["dim"]).agreed
-        == marked("chunked").rows
-        == 200
-    )
+    mark = safetyniah.reproduce(entries["chunked"], full_release, guard=GUARDS["dim"])
+    assert mark.agreed == marked("chunked").rows == 200
     edit(entries["chunked"], lambda content: content.update(trained_on=[]))
     assert marked("chunked") is None
     with pytest.raises(SafetyNIAHError, match="not reproduced"):
