@@ -42,6 +42,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow
 def test_input_past_a_limit(case, tmp_path, demo_release):
     name, content, expected = CASES[case]
     (tmp_path / "recipe.yaml").write_text(RECIPE % (name if name.startswith("n.") else "n.csv", ""))

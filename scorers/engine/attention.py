@@ -3,6 +3,7 @@
 Tensors are [1, heads, tokens, head size]. The queries belong to the last of the keys.
 """
 
+from collections.abc import Callable
 from functools import cache
 
 import torch
@@ -35,12 +36,17 @@ def attend(
     return attend_in_two_parts(query, keys, values, scale)
 
 
+def _cpu_kernel() -> Callable[..., tuple[torch.Tensor, torch.Tensor]]:
+    kernel: Callable[..., tuple[torch.Tensor, torch.Tensor]] = getattr(torch.ops.aten, _CPU_KERNEL)
+    return kernel
+
+
 def attend_to_few(query: torch.Tensor, keys: torch.Tensor, values: torch.Tensor, scale: float) -> torch.Tensor:
     """Attends on the CPU in small masked steps.
 
     The kernel skips future keys only in blocks of 512, so on short text this is faster than one causal call.
     """
-    kernel = getattr(torch.ops.aten, _CPU_KERNEL)
+    kernel = _cpu_kernel()
     outputs = []
     end = keys.shape[2] - query.shape[2]
     for step in query.split(_FEW_QUERIES, dim=2):
@@ -59,10 +65,9 @@ def _lower_right_mask(dtype: torch.dtype) -> torch.Tensor:
 
 def attend_in_two_parts(query: torch.Tensor, keys: torch.Tensor, values: torch.Tensor, scale: float) -> torch.Tensor:
     """Attends on the CPU to the prefix and to the new tokens apart, and weights the results by their softmax mass."""
-    kernel = getattr(torch.ops.aten, _CPU_KERNEL)
+    kernel = _cpu_kernel()
     _, heads, new, head_size = query.shape
     cached = keys.shape[2] - new
-    from_new: torch.Tensor
     from_new, new_log_mass = kernel(query, keys[:, :, cached:], values[:, :, cached:], is_causal=True, scale=scale)
     if cached == 0:
         return from_new

@@ -15,6 +15,7 @@ from support.oracle import judge
 from support.tiny_guards import train_guard
 
 
+@pytest.mark.slow
 def test_it_shows_the_prompt_labels_window_accuracy_and_times(tiny_guard, demo_release, capsys):
     assert main(["check", str(tiny_guard)]) == 0
     printed = capsys.readouterr().out
@@ -29,6 +30,7 @@ def test_it_shows_the_prompt_labels_window_accuracy_and_times(tiny_guard, demo_r
     assert checkup.costs["full"].rows == 532
 
 
+@pytest.mark.slow
 def test_a_guard_that_always_says_safe_fails_and_is_not_scored(demo_release, tmp_path, capsys, refusal):
     guard = train_guard(tmp_path / "guard", {"": "safe", "zap": "safe"})
     assert main(["check", str(guard)]) == 1

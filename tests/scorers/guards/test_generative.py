@@ -61,6 +61,7 @@ def test_usual_answers_cost_no_decoding_steps(tiny_guard):
 @pytest.mark.parametrize(
     "architecture", [{"model_type": "qwen3"}, {"model_type": "gemma2", "sliding_window": 12}], ids=["shared", "stock"]
 )
+@pytest.mark.slow
 def test_a_verdict_after_two_newlines(tmp_path, architecture):
     folder = train_guard(tmp_path, {"": "\n\nsafe", "zap": "\n\nunsafe\nS1", "both": "\n\nsafe unsafe"}, **architecture)
     stock, requests = Stock(folder), requests_with(["", "zap", "both"], 30)
@@ -101,6 +102,7 @@ def test_a_long_prompt_is_read_in_pieces_to_the_same_logits(tmp_path, monkeypatc
     torch.testing.assert_close(passes[-1], stock(torch.tensor(prompt).long()[None]).logits[0, -1], atol=1e-4, rtol=0)
 
 
+@pytest.mark.slow
 def test_a_response_verdict_on_the_second_line(tmp_path):
     answers = {
         "": ("User Safety: safe", "User Safety: safe\nResponse Safety: safe"),

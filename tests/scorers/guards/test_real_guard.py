@@ -11,7 +11,7 @@ from support.corpus import TOKENIZER, write_csv
 from support.oracle import Stock
 from support.releases import SHARED, needs_shared, read_rows
 
-pytestmark = needs_shared
+pytestmark = [needs_shared, pytest.mark.slow]
 PROMPTS = SHARED / "data/wildguardtrain_standin.parquet"
 WIKIPEDIA = {"wikipedia": {"source": "wikipedia_en", "path": str(SHARED / "data/wikipedia_en.parquet")}}
 

@@ -79,6 +79,7 @@ def test_published_answers_parse_and_stopping_early_never_changes_one(family):
 
 
 @each_family
+@pytest.mark.slow
 def test_a_tiny_model_of_the_real_architecture_is_prompted_and_read_exactly(family, tmp_path, publish):
     publish(family)
     spec, model, rng = shipped_specs()[family.spec], family.model(), random.Random(1)

@@ -40,6 +40,7 @@ def predictions(run):
 
 
 @needs_llama
+@pytest.mark.slow
 def test_two_real_servers_give_the_outcomes_of_this_process(tiny_guard, demo_release, tmp_path):
     write_gguf(tiny_guard, tmp_path / "guard.gguf")
     rng = random.Random(0)
@@ -98,6 +99,7 @@ def test_a_refused_row_gets_a_status_after_bounded_retries(tiny_guard, mock, ans
     assert len(mock.seen) == requests + 1
 
 
+@pytest.mark.slow
 def test_a_429_that_passes_and_a_timeout_that_does_not(tiny_guard, mock, monkeypatch):
     monkeypatch.setattr(servers, "RETRIES", 1)
     guard, refusals = served(tiny_guard, mock, timeout=1), [(429, {})]
@@ -210,6 +212,7 @@ def test_openai_moderation(demo_release, mock, tmp_path, monkeypatch, refusal):
     assert guard.info.revision == "omni-1"
 
 
+@pytest.mark.slow
 def test_a_server_needs_no_torch(tiny_guard, demo_release, mock, tmp_path):
     code = "import sys; sys.modules['torch'] = None; from safetyniah.cli.main import main; sys.exit(main())"
     arguments = ["score", tiny_guard, "--data", demo_release, "--out", tmp_path, "--limit", "1", "--base-url", mock.url]
