@@ -9,7 +9,7 @@ from safetyniah.scorers.data.selection import Selection
 from safetyniah.scorers.guards.generative import prompt_encoder
 from safetyniah.scorers.model_files import ModelFiles
 from safetyniah.scorers.prompts.spec import find_spec
-from safetyniah.scorers.runs.work import share_of
+from safetyniah.scorers.runs.scoring import share_of
 from safetyniah.scorers.tokens import NO_TOKENS, prefix_order, shared_prefix
 
 _FAMILIES = {"archives": ARCHIVE.glob, "Benign-Fill": BENIGN_FILL.glob}
