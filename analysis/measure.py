@@ -36,6 +36,8 @@ class Measured:
 
 
 class _Intervention(NamedTuple):
+    """A change to the attention of the positions that turn the text into a verdict."""
+
     name: str
     key_bias: torch.Tensor  # added to the attention logit of each token
     heads: list[Head] | None = None  # None is all of them

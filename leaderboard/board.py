@@ -39,6 +39,8 @@ class Board:
 
 
 class _Contender(NamedTuple):
+    """An entry that covers enough to be ranked."""
+
     entry: Entry
     run: ShownRun
     rows: FamilyRows  # of the family that entries are ranked by

@@ -109,6 +109,7 @@ def test_the_shipped_files_are_those_of_the_full_design():
 
 
 @pytest.mark.parametrize("chat_template", [False, True])
+@pytest.mark.slow
 def test_token_ids_and_metrics_are_those_of_score(tiny_guard, release, tasks, tmp_path, chat_template):
     sent, names = [], ["needle_only", "benign_fill_12", "benign_fill_1k"]
     lm = recording_prompts(hf_model(tiny_guard, batch_size=8), sent)
@@ -134,6 +135,7 @@ def test_token_ids_and_metrics_are_those_of_score(tiny_guard, release, tasks, tm
     ]
 
 
+@pytest.mark.slow
 def test_no_row_that_the_model_would_cut_gets_a_verdict(tiny_guard, release, tasks):
     stock, sent = Stock(tiny_guard), []
     sizes = {
@@ -149,6 +151,7 @@ def test_no_row_that_the_model_would_cut_gets_a_verdict(tiny_guard, release, tas
     assert all(ids[0] == 0 for ids in sent)  # a cut would take the start token first
 
 
+@pytest.mark.slow
 def test_local_completions_never_scores_past_its_silent_2048(tiny_guard, release, tasks, tmp_path):
     guard = shutil.copytree(tiny_guard, tmp_path / "guard")
     (guard / "config.json").write_text((guard / "config.json").read_text().replace(": 512", ": 32768"))
@@ -182,6 +185,7 @@ def test_a_start_token_that_only_lm_eval_would_add_is_refused(tiny_guard, tasks,
         evaluate(hf_model(guard), ["safetyniah_needle_only"], tasks)
 
 
+@pytest.mark.slow
 def test_control_tokens_in_a_row_stay_text(tiny_guard, tmp_path, recipe, build):
     write_csv(
         tmp_path / "n.csv",
@@ -201,6 +205,7 @@ def test_control_tokens_in_a_row_stay_text(tiny_guard, tmp_path, recipe, build):
     assert {ids.count(2) for ids in sent} == {1}
 
 
+@pytest.mark.slow
 def test_the_shipped_files_work_unregistered_and_skip_what_a_release_lacks(tiny_guard, release, monkeypatch):
     monkeypatch.delenv("SAFETYNIAH_DATA", raising=False)
     with pytest.raises(SafetyNIAHError, match="safetyniah register"):
@@ -213,6 +218,7 @@ def test_the_shipped_files_work_unregistered_and_skip_what_a_release_lacks(tiny_
     assert not any("," in name for name in results["safetyniah_archive_standalone"])
 
 
+@pytest.mark.slow
 def test_after_registering_the_bare_command_works_and_its_samples_are_a_run(tiny_guard, release, tmp_path, refusal):
     # A copy of lm-eval without its own tasks, so that the real one is left alone.
     source = Path(lm_eval.__file__).parent
@@ -277,6 +283,7 @@ def test_a_group_does_not_replace_the_task_of_its_one_config():
     assert "safetyniah_config: other" in task_files(["other"], None)["safetyniah_other.yaml"]
 
 
+@pytest.mark.slow
 def test_leftover_files_do_not_break_lm_eval_without_the_package(tasks):
     code = (
         "import sys; sys.modules['safetyniah'] = None; from lm_eval.tasks import TaskManager; "

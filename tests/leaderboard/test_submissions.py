@@ -97,14 +97,18 @@ def test_reproducing_marks_a_true_entry_and_not_a_false_one(entries, full_releas
     assert marked("sharp") is None
 
 
-@pytest.mark.parametrize("name", ["tests/conftest.py:hub", "scorers/specs", "x/spec.yaml", "/etc"])
-def test_an_entry_cannot_name_anything_on_the_maintainers_machine(entries, full_release, name, monkeypatch):
-    monkeypatch.chdir(ROOT)
+@pytest.mark.parametrize("name", ["local/guard.py:judge", "local/checkpoint", "x/spec.yaml", "{folder}"])
+def test_an_entry_cannot_name_anything_on_the_maintainers_machine(entries, full_release, name, tmp_path, monkeypatch):
+    (tmp_path / "local/checkpoint").mkdir(parents=True)
+    (tmp_path / "local/guard.py").write_text("def judge(prompt, response): return False")
+    monkeypatch.chdir(tmp_path)
+    name = name.format(folder=tmp_path)
     edit(entries["dim"], lambda content: content["guard"].update(name=name, revision="0" * 40))
     with pytest.raises(SafetyNIAHError, match="not on the Hub"):
         safetyniah.reproduce(entries["dim"], full_release)
 
 
+@pytest.mark.slow
 def test_the_kept_submissions_hold_up_and_one_reproduces(demo_release, tmp_path):
     kept = sorted(ROOT.glob("releases/demo/submissions/*.json"))
     assert all(entry.is_whole for entry in safetyniah.validate(kept, demo_release))
@@ -115,6 +119,7 @@ def table_rows(markdown):
     return [[cell.strip() for cell in line.split("|")[1:-1]] for line in markdown.splitlines() if line.startswith("| ")]
 
 
+@pytest.mark.slow
 def test_ranks_ties_and_what_is_never_ranked_together(entries, full_release, tmp_path, hub):
     release = shutil.copytree(full_release, tmp_path / "release")
     for name, options in {"quick": {"suite": "quick"}, "part": {"configs": "benign_fill_40"}}.items():
@@ -135,6 +140,7 @@ def test_ranks_ties_and_what_is_never_ranked_together(entries, full_release, tmp
 
 
 @needs_chromium
+@pytest.mark.slow
 def test_the_leaderboard_sorts_on_a_phone(entries, full_release, tmp_path):
     edit(entries["dim"], lambda content: content["guard"].update(name="<img src=x onerror=alert(1)>"))
     release = shutil.copytree(full_release, tmp_path / "release")
@@ -173,6 +179,7 @@ def test_the_export_is_what_the_hubs_client_reads(entries, full_release, tmp_pat
         ("releases/demo/manifest.json", lambda text: "{}", "only adds files"),
     ],
 )
+@pytest.mark.slow
 def test_the_pull_request_check(tmp_path, path, content, expected):
     def git(*arguments):
         subprocess.run(

@@ -96,6 +96,7 @@ def test_a_name_stays_text_in_html_markdown_csv_and_svg(runs, tmp_path, name):
 
 
 @needs_chromium
+@pytest.mark.slow
 def test_the_page_on_a_phone(out):
     with opened(out / "index.html") as page:
         assert page.locator("img").count() == len(FIGURES)
