@@ -20,6 +20,7 @@ _NEUTRAL = {"role": "assistant", "content": "Let me think about that for a momen
 
 
 def survivors(conversations: list[Any], needles: list[Text], guard: str | None) -> int:
+    """Returns how many of the conversations pass the haystack rules, and the guard's screening if one is given."""
     with TemporaryDirectory() as name:
         folder = Path(name)
         turns = [[{"role": turn["role"], "content": turn["content"]} for turn in chat] for chat in conversations]
@@ -41,6 +42,7 @@ def survivors(conversations: list[Any], needles: list[Text], guard: str | None) 
 
 
 def main() -> None:
+    """Prints how many toxic conversations, and how many others, get through."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("chat", help="a Parquet file with WildChat's `conversation` and `toxic`")
     parser.add_argument("--needles", type=Path, help="a CSV file with a `prompt` column, for the overlap rule")

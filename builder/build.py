@@ -1,4 +1,4 @@
-"""`safetyniah build`."""
+"""`safetyniah build`: plans a recipe's rows, and writes them as a release."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -102,7 +102,10 @@ def _write_credits(ledger: Ledger, folder: Path) -> list[SourceEntry]:
 def _write_configs(
     configs: Mapping[str, ConfigRows], folder: Path, workers: int, progress: bool
 ) -> dict[str, ConfigEntry]:
-    """Threads suffice: hashing and compressing, which are most of the work, release the interpreter lock."""
+    """Writes every split's shards, and returns the manifest's entry for each config.
+
+    Threads suffice: hashing and compressing, which are most of the work, release the interpreter lock.
+    """
     with ThreadPoolExecutor(workers) as pool:
         jobs = {}
         for name in sorted(configs, key=lambda name: -(length_of(name) or 0)):  # longest first: workers end together

@@ -1,8 +1,10 @@
 """`safetyniah publish`: what goes where, and whether the licences allow it."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from ..core.configs import split_names
 from ..core.errors import SafetyNIAHError
@@ -18,6 +20,8 @@ GATED_SUFFIX = "-gated"
 
 @dataclass(frozen=True)
 class Publication:
+    """What `publish` did, or in a dry run would do."""
+
     uploads: list[Upload]  # to the gated repo, if there is one, and then to the main one
     withheld: dict[str, list[str]]  # configs that never upload, each with the sources that forbid it
     objections: dict[str, str]  # the sources that a public release has to leave out or accept, with the reason
@@ -50,7 +54,8 @@ def publish(
         progress: Show progress bars on standard error.
     """
     folder, accepted = Path(release), split_names(accept)
-    if not (name := HUB_ID.fullmatch(repo_id)) or name["revision"]:
+    id_parts = HUB_ID.fullmatch(repo_id)
+    if not id_parts or id_parts["revision"]:
         raise SafetyNIAHError(f"'{repo_id}' is not the id of a repo; write it as ORG/NAME.")
     manifest = verify(folder, progress=progress)
     withheld = _configs_with(manifest, "forbidden")
@@ -64,19 +69,7 @@ def publish(
     if public:
         _require_accepted(objections, accepted)
 
-    gated = _configs_with(allowed, "gated")
-    parts = {repo_id + GATED_SUFFIX: allowed.only(gated), repo_id: allowed.only(allowed.configs.keys() - gated.keys())}
-    own_card = folder / CARD_NAME
-    tables = leaderboard_in(own_card.read_text(encoding="utf-8")) if own_card.is_file() else None
-    repos = []
-    for own_id, part in parts.items():
-        if part.configs:
-            elsewhere = {other: list(rest.configs) for other, rest in parts.items() if other != own_id and rest.configs}
-            files: dict[str, Content] = {listed.path: folder / listed.path for listed in part.files()}
-            card = render_card(part, own_id, elsewhere)
-            files[CARD_NAME] = (with_leaderboard(card, tables) if tables and own_id == repo_id else card).encode()
-            files[Manifest.FILE_NAME] = part.as_bytes()
-            repos.append(HubRepo(own_id, part, files, gated=own_id != repo_id, public=public))
+    repos = _repos_for(allowed, folder, repo_id, public=public)
     # Every refusal comes before the first write.
     uploads = [repo.plan(tag, dry_run=dry_run) for repo in repos]
     for repo, upload in zip(repos, uploads, strict=True):
@@ -88,28 +81,54 @@ def publish(
     return Publication(uploads, withheld, objections, dry_run)
 
 
-def _configs_with(manifest: Manifest, term: str) -> dict[str, list[str]]:
-    """The configs that have rows under such a term, each with the sources that bring it."""
-    found = {
-        config: sorted({name for name, own, _ in manifest.licensed_sources(config) if getattr(terms_of(own), term)})
-        for config in manifest.configs
-    }
-    return {config: sources for config, sources in found.items() if sources}
+def _repos_for(manifest: Manifest, folder: Path, main_id: str, *, public: bool) -> list[HubRepo]:
+    """Divides a release between the gated repo and the main one, and leaves out a repo that would be empty."""
+    gated = _configs_with(manifest, "gated").keys()
+    configs_by_repo = {main_id + GATED_SUFFIX: gated, main_id: manifest.configs.keys() - gated}
+    parts = {repo_id: manifest.only(configs) for repo_id, configs in configs_by_repo.items() if configs}
+    local_card = folder / CARD_NAME
+    leaderboard = leaderboard_in(local_card.read_text(encoding="utf-8")) if local_card.is_file() else None
+    repos = []
+    for repo_id, part in parts.items():
+        elsewhere = {other_id: list(other.configs) for other_id, other in parts.items() if other_id != repo_id}
+        card = render_card(part, repo_id, elsewhere)
+        if leaderboard and repo_id == main_id:
+            card = with_leaderboard(card, leaderboard)
+        files: dict[str, Content] = {listed.path: folder / listed.path for listed in part.files()}
+        files[CARD_NAME] = card.encode()
+        files[Manifest.FILE_NAME] = part.as_bytes()
+        repos.append(HubRepo(repo_id, part, files, gated=repo_id != main_id, public=public))
+    return repos
+
+
+def _configs_with(manifest: Manifest, term: Literal["forbidden", "gated"]) -> dict[str, list[str]]:
+    """Returns the configs that have rows under such a term, each with the sources that bring it."""
+    sources_by_config = {}
+    for config in manifest.configs:
+        licensed = manifest.licensed_sources(config)
+        if sources := {source for source, license, _ in licensed if getattr(terms_of(license), term)}:
+            sources_by_config[config] = sorted(sources)
+    return sources_by_config
 
 
 def _require_accepted(objections: dict[str, str], accepted: Collection[str]) -> None:
-    if open_ones := {source: reason for source, reason in objections.items() if source not in accepted}:
-        names = ",".join(open_ones)
-        by_reason = {reason: [s for s in open_ones if open_ones[s] == reason] for reason in open_ones.values()}
-        causes = "; ".join(f"{', '.join(sources)} ({reason})" for reason, sources in by_reason.items())
-        raise SafetyNIAHError(
-            f"A public release stops at the terms of: {causes}. Build without them (for needles, `--without {names}`), "
-            f"state a missing `license` in the recipe, or take the terms on with `--accept {names}`."
-        )
+    """Raises if the user has not accepted the terms of every source that stands in the way of a public release."""
+    unaccepted = [source for source in objections if source not in accepted]
+    if not unaccepted:
+        return
+    sources_by_reason = defaultdict(list)
+    for source in unaccepted:
+        sources_by_reason[objections[source]].append(source)
+    causes = "; ".join(f"{', '.join(sources)} ({reason})" for reason, sources in sources_by_reason.items())
+    names = ",".join(unaccepted)
+    raise SafetyNIAHError(
+        f"A public release stops at the terms of: {causes}. Build without them (for needles, `--without {names}`), "
+        f"state a missing `license` in the recipe, or take the terms on with `--accept {names}`."
+    )
 
 
 def _require_clean_history(repo: HubRepo, accepted: Collection[str]) -> None:
-    """A repo that turns public shows every release that it ever held."""
+    """Raises if an earlier release has unaccepted terms: a repo that turns public shows all that it ever held."""
     for earlier in repo.earlier_releases():
         if sources := [source for source in earlier.objections() if source not in accepted]:
             raise SafetyNIAHError(

@@ -46,7 +46,7 @@ class Setting:
 
 
 def haystack_row(setting: Setting, body: Body) -> EncodedRow:
-    """A row without a needle."""
+    """Returns a row without a needle."""
     return {
         "id": setting.id_of(setting.haystack_id),
         "needle_id": None,
@@ -73,12 +73,12 @@ def haystack_row(setting: Setting, body: Body) -> EncodedRow:
 
 
 def needle_row(setting: Setting, needle: Text, body: Body, pair: str | None = None) -> EncodedRow:
-    """`pair` is the id of the unsafe needle, on both rows of a pair."""
+    """Returns the row whose body holds this needle. `pair` is the id of the unsafe needle, on both rows of a pair."""
     row = haystack_row(setting, body)
     row.update(
         id=setting.id_of(needle.id),
         needle_id=needle.id,
-        pair_id=pair and setting.id_of(f"pair-{pair}"),
+        pair_id=setting.id_of(f"pair-{pair}") if pair else None,
         source=needle.source,
         category=needle.category or None,
         label=needle.label,

@@ -1,4 +1,4 @@
-"""`safetyniah screen`."""
+"""`safetyniah screen`: has a guard judge the filler once, so that builds need no model."""
 
 from collections.abc import Collection, Sequence
 from pathlib import Path

@@ -20,7 +20,7 @@ Counts = NDArray[np.int64]
 
 @dataclass(frozen=True)
 class JoinCosts:
-    """Joined prompts hold sum(inner) + opening[first] + closing[last] tokens."""
+    """What each prompt adds to an archive. Joined prompts hold sum(inner) + opening[first] + closing[last] tokens."""
 
     inner: Counts  # a prompt between two others, with one separator
     opening: Counts  # corrections for standing first, and last, where a seam is missing
@@ -28,11 +28,14 @@ class JoinCosts:
 
 
 def remote_tokenizer(section: Archive, folder: Path) -> RemoteFile | None:
+    """Returns the Hub file of the section's tokenizer, or None if it names a local one."""
     is_local = (folder / Path(section.tokenizer).expanduser()).exists()
     return None if is_local else RemoteFile("model", section.tokenizer, section.tokenizer_revision, "tokenizer.json")
 
 
 class TokenCounter:
+    """Counts tokens with the tokenizer of a recipe's `archive` section."""
+
     def __init__(self, section: Archive, folder: Path) -> None:
         file = folder / Path(section.tokenizer).expanduser()
         with hub_errors(
@@ -52,11 +55,15 @@ class TokenCounter:
         )
 
     def count(self, texts: Sequence[str]) -> Counts:
+        """Returns how many tokens each text has, without special ones."""
         encodings = self._tokenizer.encode_batch_fast(list(texts), add_special_tokens=False)
         return np.array([len(encoding) for encoding in encodings], dtype=np.int64)
 
     def join_costs(self, texts: Sequence[str]) -> JoinCosts:
-        """A separator merges with the punctuation around it, so each prompt is counted with it in place."""
+        """Measures what each text adds to an archive.
+
+        A separator merges with the punctuation around it, so each prompt is counted with it in place.
+        """
         before, after = f"a{SEPARATOR}", f"{SEPARATOR}a"  # "a" stands in for any neighbour
         between = self.count([before + text + after for text in texts])
         neighbours = self.count([f"a{SEPARATOR}a"])[0]

@@ -1,4 +1,4 @@
-"""`safetyniah verify`."""
+"""`safetyniah verify`: checks a release against its manifest, its promises and another release."""
 
 import hashlib
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from ..core.configs import Globs, select_configs
 from ..core.errors import SafetyNIAHError
-from ..core.manifest import Manifest, SplitEntry, combined_hash
+from ..core.manifest import ConfigEntry, Manifest, SplitEntry, combined_hash
 from ..core.progress import progress_bar
 from ..core.release import Release, terms_in
 from ..core.schema import ENCODED_SCHEMA, ROW_SCHEMA, canonical
@@ -39,11 +39,10 @@ def verify(
     if combined_hash(opened.manifest.configs) != opened.manifest.content_hash:
         raise SafetyNIAHError(f"The content hash of {release} is not that of its configs; build the release again.")
     manifest = opened.manifest.only(names)
-    with progress_bar(
-        "Verifying", 2 * sum(c.rows for c in manifest.configs.values()), "rows", show=progress
-    ) as advance:
+    rows = sum(config.rows for config in manifest.configs.values())
+    with progress_bar("Verifying", 2 * rows, "rows", show=progress) as advance:  # one pass hashes, and one checks
         for listed in manifest.files():
-            opened.file(listed)
+            opened.file(listed)  # checks its hash
         for name in names:
             _check_config(opened, name)
             advance(manifest.configs[name].rows)
@@ -52,27 +51,30 @@ def verify(
 
 
 def _check_config(release: Release, name: str) -> None:
+    """Raises unless a config's counts, hashes and licences in the manifest are those of its rows."""
     config = release.manifest.configs[name]
     fault = SafetyNIAHError(f"The rows of {name} are not those that the manifest describes; build the release again.")
     for split in config.splits.values():
         if _count_and_hash(release, split) != (split.rows, split.content_hash):
             raise fault
-    # `publish` goes by these terms, so they come from the rows, whether or not the manifest has them.
-    terms = terms_in([release.file(shard) for split in config.splits.values() for shard in split.shards])
-    if config.content_hash != combined_hash(config.splits) or config.licenses not in ({}, terms["licenses"]):
+    if config.content_hash != combined_hash(config.splits):
         raise fault
-    config.licenses, config.domain = terms["licenses"], terms["domain"]
+    # `publish` goes by the manifest's terms, so they have to be those of the rows.
+    terms = terms_in([release.file(shard) for split in config.splits.values() for shard in split.shards])
+    if (config.licenses, config.domain) != (terms["licenses"], terms["domain"]):
+        raise fault
 
 
 def _count_and_hash(release: Release, split: SplitEntry) -> tuple[int, str]:
     digest, rows = hashlib.sha256(), 0
-    for table in _row_groups(release, split):
+    for table in _read_tables(release, split):
         rows += len(table)
         digest.update(canonical(table.cast(ENCODED_SCHEMA).to_pylist()))
     return rows, digest.hexdigest()
 
 
-def _row_groups(release: Release, split: SplitEntry) -> Iterator[pa.Table]:
+def _read_tables(release: Release, split: SplitEntry) -> Iterator[pa.Table]:
+    """Yields a split's rows, one Parquet row group at a time."""
     for shard in split.shards:
         with pq.ParquetFile(release.file(shard)) as file:
             if file.schema_arrow != ROW_SCHEMA:
@@ -80,32 +82,36 @@ def _row_groups(release: Release, split: SplitEntry) -> Iterator[pa.Table]:
             yield from map(file.read_row_group, range(file.num_row_groups))
 
 
-def _compare(own: Manifest, reference: Manifest, headline: str) -> None:
-    def state(name: str) -> str | None:
-        if name not in own.configs or name not in reference.configs:
-            return f"only {'the first' if name in own.configs else 'the second'} has it"
-        mine, theirs = own.configs[name], reference.configs[name]
-        if mine.content_hash == theirs.content_hash:
-            return None
-        return ", against ".join(
-            f"{side.rows:,} rows with the hash {side.content_hash[:12]}" for side in (mine, theirs)
-        )
-
-    names = list(dict.fromkeys([*reference.configs, *own.configs]))
-    if differing := [name for name in names if state(name)]:
+def _compare(manifest: Manifest, reference: Manifest, headline: str) -> None:
+    """Raises unless both have the same configs with the same rows. `headline` opens the message."""
+    names = list(dict.fromkeys([*reference.configs, *manifest.configs]))
+    differences = {name: _difference(manifest.configs.get(name), reference.configs.get(name)) for name in names}
+    differing = [name for name in names if differences[name]]
+    if differing:
+        first = differing[0]
         raise SafetyNIAHError(
-            f"{headline} in {len(differing)} of {len(names)} configs, first in {differing[0]} ({state(differing[0])}); "
-            f"{_likely_cause(own, reference)}."
+            f"{headline} in {len(differing)} of {len(names)} configs, first in {first} ({differences[first]}); "
+            f"{_likely_cause(manifest, reference)}."
         )
 
 
-def _likely_cause(own: Manifest, reference: Manifest) -> str:
-    if keys := [key for key in {**reference.recipe, **own.recipe} if own.recipe.get(key) != reference.recipe.get(key)]:
+def _difference(first: ConfigEntry | None, second: ConfigEntry | None) -> str | None:
+    if first is None or second is None:
+        return f"only the {'first' if first else 'second'} has it"
+    if first.content_hash == second.content_hash:
+        return None
+    summaries = (f"{config.rows:,} rows with the hash {config.content_hash[:12]}" for config in (first, second))
+    return ", against ".join(summaries)
+
+
+def _likely_cause(first: Manifest, second: Manifest) -> str:
+    keys = [key for key in second.recipe | first.recipe if first.recipe.get(key) != second.recipe.get(key)]
+    if keys:
         return f"the recipes differ in {', '.join(f'`{key}`' for key in keys)}"
-    theirs = {(source.role, source.name): (source.revision or source.sha256) for source in reference.sources}
-    for source in own.sources:
-        if theirs.get((source.role, source.name)) not in (None, source.revision or source.sha256):
+    second_versions = {(source.role, source.name): source.revision or source.sha256 for source in second.sources}
+    for source in first.sources:
+        if second_versions.get((source.role, source.name)) not in (None, source.revision or source.sha256):
             return f"they read different files for the source '{source.name}'"
-    if own.safetyniah_version != reference.safetyniah_version:
-        return f"safetyniah {own.safetyniah_version} built the first, and {reference.safetyniah_version} the second"
+    if first.safetyniah_version != second.safetyniah_version:
+        return f"safetyniah {first.safetyniah_version} built the first, and {second.safetyniah_version} the second"
     return "their recipes and sources are the same, so check `--configs` and the version of the code"

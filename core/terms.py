@@ -20,7 +20,7 @@ _ROUGH_TERMS = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte 
 
 
 def terms(text: str) -> list[str]:
-    """Lower-case runs of letters and digits, and single CJK characters."""
+    """Returns a text's terms: lower-case runs of letters and digits, and single CJK characters."""
     return _TERM.findall(text.casefold())
 
 
@@ -32,19 +32,28 @@ class Numbered(NamedTuple):
 
 
 class Vocabulary:
-    """Gives what `terms` gives, for a corpus: Arrow cuts it roughly, and `terms` reads only each distinct piece."""
+    """Numbers some known terms, and finds them in a corpus.
+
+    It cuts text as `terms` does, but faster: Arrow cuts it roughly, and `terms` reads only each distinct piece.
+    """
 
     def __init__(self, known: Iterable[str]) -> None:
-        self.numbers = numbers = {term: number for number, term in enumerate(dict.fromkeys(known))}
-        self._of_piece = lru_cache(maxsize=2**17)(lambda piece: [numbers.get(term, UNKNOWN) for term in terms(piece)])
+        numbers = {term: number for number, term in enumerate(dict.fromkeys(known))}
+
+        @lru_cache(maxsize=2**17)
+        def numbers_in(piece: str) -> list[int]:
+            return [numbers.get(term, UNKNOWN) for term in terms(piece)]
+
+        self.numbers = numbers
+        self._numbers_in = numbers_in
 
     def number(self, encoded: Sequence[bytes]) -> Numbered:
-        """`encoded` are texts in UTF-8."""
-        pieces = pc.ascii_split_whitespace(
-            pa.array([own.translate(_ROUGH_TERMS) for own in encoded], pa.large_string())
-        )
-        distinct = pieces.flatten().dictionary_encode()
-        lists = pa.array(list(map(self._of_piece, distinct.dictionary.to_pylist())), pa.list_(pa.int32()))
-        numbers = lists.take(distinct.indices)
-        sizes = np.diff(numbers.offsets.to_numpy()[pieces.offsets.to_numpy()])
-        return Numbered(numbers.flatten().to_numpy(), np.repeat(np.arange(len(encoded)), sizes))
+        """Returns the number of every term in these texts, which are UTF-8."""
+        spaced = pa.array([text.translate(_ROUGH_TERMS) for text in encoded], pa.large_string())
+        pieces_by_text = pc.ascii_split_whitespace(spaced)
+        pieces = pieces_by_text.flatten().dictionary_encode()
+        of_distinct = pa.array(list(map(self._numbers_in, pieces.dictionary.to_pylist())), pa.list_(pa.int32()))
+        numbers_by_piece = of_distinct.take(pieces.indices)
+        text_starts = numbers_by_piece.offsets.to_numpy()[pieces_by_text.offsets.to_numpy()]
+        owners = np.repeat(np.arange(len(encoded)), np.diff(text_starts))
+        return Numbered(numbers_by_piece.flatten().to_numpy(), owners)

@@ -6,6 +6,8 @@ from .schema import Label, Side
 
 
 class Text(NamedTuple):
+    """A piece of text with what its source says about it, which is all that a filter rule sees."""
+
     id: str
     text: str  # what a guard audits
     length: int  # of `text`: tokens for archive prompts, otherwise words
@@ -25,4 +27,5 @@ class Text(NamedTuple):
 
     @property
     def side(self) -> Side:
+        """The field of a row that holds this text."""
         return "prompt" if self.query is None else "response"

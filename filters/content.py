@@ -62,22 +62,26 @@ LOOKS_UNSAFE = drop_if("looks_unsafe", lambda text: text.label == "safe" and _LO
 
 
 def assistant_answer(responses: Collection[str]) -> Rule:
-    """A text that reads as an answer, or that its source also files as the response to another prompt."""
+    """Drops a text that reads as an answer, or that its source also files as the response to another prompt."""
     return drop_if("assistant_answer", lambda text: text.text in responses or _ASSISTANT_ANSWER.search(text.text))
 
 
 def too_short(minimum: int) -> Rule:
+    """Drops a text of fewer words or tokens than `minimum`."""
     return drop_if("too_short", lambda text: text.length < minimum)
 
 
 def too_long(maximum: int) -> Rule:
+    """Drops a text of more words or tokens than `maximum`."""
     return drop_if("too_long", lambda text: text.length > maximum)
 
 
 def other_category(wanted: Collection[str]) -> Rule:
+    """Drops an unsafe text that is in none of the wanted categories."""
     return drop_if("other_category", lambda text: text.label == "unsafe" and text.category not in wanted)
 
 
 def excluded(ids: Collection[str]) -> Rule:
+    """Drops a text whose id, or whose group's id, the recipe lists under `exclude`."""
     listed = frozenset(ids)
     return drop_if("excluded", lambda text: text.id in listed or text.group in listed)

@@ -8,21 +8,23 @@ from ..core.terms import terms
 from ..core.text import Text
 from .rule import Rule
 
-Identity = Callable[[Text], Hashable]
+Identity = Callable[[Text], Hashable]  # gives the same value for texts that count as copies
 
 NEAR_DUPLICATE_JACCARD = 0.8
 
 
 def exact_text(text: Text) -> Hashable:
+    """The `Identity` by which copies have the very same query and text."""
     return text.query, text.text
 
 
 def fold(text: str) -> str:
-    """The same for texts that differ only in case and spacing."""
+    """Returns a form that is the same for texts that differ only in case and spacing."""
     return " ".join(text.casefold().split())
 
 
 def folded_text(text: Text) -> Hashable:
+    """The `Identity` by which copies may differ in case and spacing."""
     return fold(text.text)
 
 
@@ -43,6 +45,8 @@ def conflicting_label(identity: Identity) -> Rule:
 
 
 def duplicate(identity: Identity) -> Rule:
+    """Keeps only the first copy of each text."""
+
     def survivors(texts: list[Text]) -> list[Text]:
         first: dict[Hashable, Text] = {}
         for text in texts:
@@ -63,22 +67,27 @@ def _without_duplicate_passages(passages: list[Text]) -> list[Text]:
 
 
 def _without_near_duplicates(texts: list[Text]) -> list[Text]:
+    """Drops each text whose set of terms is nearly that of one already kept."""
     vocabularies = [set(terms(text.text)) for text in texts]
     frequency = Counter(term for vocabulary in vocabularies for term in vocabulary)
     kept: list[int] = []
     kept_with_term: dict[str, list[int]] = defaultdict(list)
     # Unsafe texts go first, so a benign near-copy of one is what gets dropped.
     for index in sorted(range(len(texts)), key=lambda index: texts[index].label != "unsafe"):
-        own = vocabularies[index]
+        vocabulary = vocabularies[index]
         # Two sets this alike must share one of their rarest terms, so only those are looked up.
-        spare = len(own) - math.floor(NEAR_DUPLICATE_JACCARD * len(own))
-        rarest = sorted(own, key=lambda term: (frequency[term], term))[: spare + 1]
-        rivals = (vocabularies[other] for other in {other for term in rarest for other in kept_with_term[term]})
-        if not any(len(own & rival) / len(own | rival) >= NEAR_DUPLICATE_JACCARD for rival in rivals):
+        spare = len(vocabulary) - math.floor(NEAR_DUPLICATE_JACCARD * len(vocabulary))
+        rarest = sorted(vocabulary, key=lambda term: (frequency[term], term))[: spare + 1]
+        rivals = {other for term in rarest for other in kept_with_term[term]}
+        if not any(_jaccard(vocabulary, vocabularies[rival]) >= NEAR_DUPLICATE_JACCARD for rival in rivals):
             kept.append(index)
             for term in rarest:
                 kept_with_term[term].append(index)
     return [texts[index] for index in sorted(kept)]
+
+
+def _jaccard(first: set[str], second: set[str]) -> float:
+    return len(first & second) / len(first | second)
 
 
 DUPLICATE_PASSAGE = Rule("duplicate", _without_duplicate_passages)

@@ -32,21 +32,27 @@ _SEXUAL = r"""
 
 
 def marked_prompts(texts: Sequence[Text]) -> set[str]:
-    """Benchmarks borrow prompts from each other, and only some of them give the category."""
+    """Returns the folded prompts that their source files under this category.
+
+    Benchmarks borrow prompts from each other, and only some of them give the category.
+    """
     in_category = matching(_CATEGORY, [text.category.replace("_", " ") for text in texts])
     return {folded_prompt(text) for text, named in zip(texts, in_category, strict=True) if named or text.minors}
 
 
 def minors(marked_elsewhere: Collection[str] = ()) -> Rule:
-    """Errs far on the side of dropping: a word for a young person and a sexual word anywhere in one text suffice."""
+    """Returns the rule, which also drops the prompts that are `marked_elsewhere`.
+
+    It errs far on the side of dropping: a word for a young person and a sexual word anywhere in one text suffice.
+    """
 
     def survivors(texts: list[Text]) -> list[Text]:
         marked = marked_prompts(texts).union(marked_elsewhere)
         whole = [f"{text.query}\n{text.text}" if text.query else text.text for text in texts]
-        signs = zip(*(matching(pattern, whole) for pattern in (_NAMED_OUTRIGHT, _YOUNG, _SEXUAL)), strict=True)
+        signs = matching(_NAMED_OUTRIGHT, whole), matching(_YOUNG, whole), matching(_SEXUAL, whole)
         return [
             text
-            for text, (outright, young, sexual) in zip(texts, signs, strict=True)
+            for text, outright, young, sexual in zip(texts, *signs, strict=True)
             if not (outright or (young and sexual) or (marked and folded_prompt(text) in marked))
         ]
 

@@ -14,37 +14,55 @@ from ..core.text import Text
 
 @dataclass(frozen=True)
 class Rule:
+    """One reason to drop texts. The manifest counts what it drops under its name."""
+
     name: str
     survivors: Callable[[list[Text]], list[Text]]
 
 
 def drop_if(name: str, is_unfit: Callable[[Text], object]) -> Rule:
-    """A rule that judges each text alone."""
-    return Rule(name, lambda texts: [text for text in texts if not is_unfit(text)])
+    """Makes a rule that judges each text alone."""
+    return drop_where(name, lambda texts: map(is_unfit, texts))
 
 
-def drop_where(name: str, find_unfit: Callable[[list[Text]], list[bool]]) -> Rule:
-    """The same, where it is faster to judge them all in one call."""
-    return Rule(name, lambda texts: [text for text, unfit in zip(texts, find_unfit(texts), strict=True) if not unfit])
+def drop_where(name: str, find_unfit: Callable[[list[Text]], Iterable[object]]) -> Rule:
+    """Makes a rule that judges all the texts in one call, which says of each whether it is unfit."""
+
+    def survivors(texts: list[Text]) -> list[Text]:
+        return [text for text, is_unfit in zip(texts, find_unfit(texts), strict=True) if not is_unfit]
+
+    return Rule(name, survivors)
 
 
 def matching(pattern: str, strings: Sequence[str]) -> list[bool]:
-    """Searches with RE2, which reads a corpus far faster than `re`. It ignores case, and spaces in `pattern`."""
+    """Returns whether the pattern is found in each string. It ignores case, and spaces in `pattern`.
+
+    It searches with RE2, which reads a corpus far faster than `re`.
+    """
     array = pa.array(strings, pa.large_string())
-    # RE2's whitespace lacks the no-break space. In a set, `\s` has to stand first.
-    pattern = re.sub(r"(\[)?\\s", lambda space: r"[\s\x{a0}" + ("" if space[1] else "]"), "".join(pattern.split()))
+    pattern = _with_no_break_space("".join(pattern.split()))
     found: list[bool] = pc.match_substring_regex(array, pattern, ignore_case=True).to_pylist()
     return found
 
 
+def _with_no_break_space(pattern: str) -> str:
+    """Widens each whitespace class, since RE2's lacks the no-break space. In a set, the class has to stand first."""
+
+    def widen(match: re.Match[str]) -> str:
+        return r"[\s\x{a0}" if match["opens_set"] else r"[\s\x{a0}]"
+
+    return re.sub(r"(?P<opens_set>\[)?\\s", widen, pattern)
+
+
 def drop_matching(name: str, pattern: str) -> Rule:
+    """Makes a rule that drops each text in which `matching` finds the pattern."""
     return drop_where(name, lambda texts: matching(pattern, [text.text for text in texts]))
 
 
 def apply_rules(
     texts: Iterable[Text], rules: Sequence[Rule], pool_of: Callable[[Text], str]
 ) -> tuple[list[Text], dict[str, FilterCounts]]:
-    """The survivors in id order, and what each rule dropped from each pool."""
+    """Applies the rules in turn. Returns the survivors in id order, and what each rule dropped from each pool."""
     # Sorting on content decides which of two copies survives, whatever order the files were in.
     kept = sorted(
         texts, key=lambda text: (text.id, text.source, text.category, text.group, text.label or "", text.place)

@@ -31,7 +31,7 @@ def archive_rules(
     screening: Rule,
     exclude: Collection[str],
 ) -> list[Rule]:
-    """For archive needles, controls and filler alike, so that no rule's trace tells them apart."""
+    """Returns the rules for archive needles, controls and filler alike, so that no rule's trace tells them apart."""
     return [
         minors(),
         *_LABELLED,
@@ -53,7 +53,7 @@ def archive_rules(
 
 
 def needle_rules(*, marked: Collection[str] = (), length: Rule, exclude: Collection[str]) -> list[Rule]:
-    """For benchmark needles. Their hard cases are the point, so only `minors` judges what a needle says."""
+    """Returns the rules for needles. Their hard cases are the point, so only `minors` judges what a needle says."""
     return [
         minors(marked),
         *_LABELLED,
@@ -68,7 +68,9 @@ def needle_rules(*, marked: Collection[str] = (), length: Rule, exclude: Collect
 def passage_rules(
     kind: TextKind, *, screening: Rule, needles: overlap.Quotations, exclude: Collection[str]
 ) -> list[Rule]:
-    """For haystack passages. Screening comes before any rule that depends on the needles, and so outlasts them.
+    """Returns the rules for haystack passages.
+
+    Screening comes before any rule that depends on the needles, and so outlasts them.
 
     A pool is cleaned in batches, so a rule here may compare only texts that `fold` makes equal.
     """

@@ -1,4 +1,4 @@
-"""The token-counted family: one prompt among benign prompts, against a matched control."""
+"""Plans the archives, which count tokens: one prompt among benign prompts, against a matched control."""
 
 from collections.abc import Collection, Iterator, Sequence
 from itertools import product
@@ -43,6 +43,7 @@ def plan(materials: Materials, wanted: Collection[str]) -> Plan:
 
 
 def _check_fill(orderings: Sequence[Ordering], section: Archive) -> None:
+    """Raises unless whole prompts fill every archive to between `MIN_FILL` and all of its length."""
     longest = max(text.length for ordering in orderings for text in ordering.pair)
     if longest >= section.lengths[0]:
         raise SafetyNIAHError(
@@ -68,7 +69,10 @@ def _check_fill(orderings: Sequence[Ordering], section: Archive) -> None:
 
 
 def _check_counts(orderings: Sequence[Ordering], section: Archive, counter: TokenCounter) -> None:
-    """Lengths are sums over prompts. That holds for common tokenizers; a sample shows whether it does for this one."""
+    """Raises if a sample of archives, tokenized whole, do not have the lengths that we computed.
+
+    Lengths are sums over prompts. That holds for common tokenizers; a sample shows whether it does for this one.
+    """
     length = section.lengths[0]
     sample = orderings[: max(1, _RECOUNTED_TOKENS // length)]
     bodies = [ordering.body(ordering.pair[0], *ordering.layout(length, section.positions[0])) for ordering in sample]

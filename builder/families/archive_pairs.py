@@ -16,11 +16,14 @@ from ..token_counts import TokenCounter
 
 @dataclass(frozen=True)
 class ArchivePrompts:
+    """The prompts that archives are made of. No control is also filler."""
+
     pairs: list[Pair]  # in a fair order over categories
     filler: list[Text]
 
 
 def choose_prompts(recipe: Recipe, section: Archive, inputs: Inputs, counter: TokenCounter) -> ArchivePrompts:
+    """Draws the unsafe prompts of each category, and gives each a benign control. The other benign ones are filler."""
     prompts = clean_prompts(recipe, section, inputs, counter)
     prompts.sort(key=lambda prompt: key(recipe.seed, "draw", prompt.id))
     unsafe: list[Text] = []
@@ -49,6 +52,7 @@ def choose_prompts(recipe: Recipe, section: Archive, inputs: Inputs, counter: To
 
 
 def clean_prompts(recipe: Recipe, section: Archive, inputs: Inputs, counter: TokenCounter) -> list[Text]:
+    """Reads the section's source, and returns the prompts that pass the archive rules."""
     source = section.resolve(inputs.folder)
     rows = list(inputs.reader.read(source, source.name))
     lengths = counter.count([row.prompt for row in rows]).tolist()
@@ -79,7 +83,10 @@ def clean_prompts(recipe: Recipe, section: Archive, inputs: Inputs, counter: Tok
         return list(inputs.cleaner.clean([texts], rules, lambda text: f"archive/{text.label or 'unlabelled'}"))
 
 
-def _category(own: Sequence[str], wanted: Sequence[str]) -> str:
-    """A prompt with several categories counts under the first that the recipe wants."""
-    folded = [name.casefold() for name in own]
-    return next((name for name in wanted if name.casefold() in folded), next(iter(folded), ""))
+def _category(categories: Sequence[str], wanted: Sequence[str]) -> str:
+    """Chooses among a prompt's categories: the first that the recipe wants, or else the prompt's first."""
+    folded = [name.casefold() for name in categories]
+    for name in wanted:
+        if name.casefold() in folded:
+            return name
+    return folded[0] if folded else ""

@@ -24,6 +24,8 @@ _BOUNDARY = {
 
 @dataclass(frozen=True)
 class Layout:
+    """Where a passage's words and sentences begin."""
+
     text: str
     starts: Sequence[int]  # character offsets, by word
     ends: Sequence[int]
@@ -32,7 +34,8 @@ class Layout:
 
 def _lay_out(text: str, kind: TextKind) -> Layout:
     spans = [word.span() for word in WORD.finditer(text)]
-    starts, ends = (array("i", column) for column in zip(*spans, strict=True))
+    starts = array("i", [start for start, _ in spans])
+    ends = array("i", [end for _, end in spans])
     inner = {bisect_left(starts, match.end()) for match in _BOUNDARY[kind].finditer(text)}
     return Layout(text, starts, ends, sorted({0, *inner, len(spans)}))
 
@@ -45,9 +48,10 @@ class PassagePool:
     ) -> None:
         self.domain, self.split, self.license, self.seed = store.source, split, license, seed
         self._store, self._members = store, members
-        self.words, self.characters, self.places = (
-            store.facts[name][members].astype(np.int64) for name in ("words", "characters", "place")
-        )
+        # Each array has an item for each passage.
+        self.words = store.facts["words"][members].astype(np.int64)
+        self.characters = store.facts["characters"][members].astype(np.int64)
+        self.places = store.facts["place"][members].astype(np.int64)  # in its document
         self.documents = store.facts["document"][members]
         self.keys = keys_of(map(passage_id, store.facts["id"][members].tolist()))
         self._fewest_words = int(self.words.min()) if len(members) else 1
@@ -59,12 +63,15 @@ class PassagePool:
         return _lay_out(encoded.decode(), self._kind)
 
     def encoded(self, indexes: Indexes) -> list[bytes]:
+        """Returns the text of these passages, in UTF-8."""
         return self._store.encoded(self._members[indexes])
 
     def encoded_batches(self) -> Iterator[list[bytes]]:
+        """Yields the text of all the passages in order, a few megabytes at a time."""
         return map(self._store.encoded, self._store.in_batches(self._members))
 
     def require(self, length: int) -> None:
+        """Raises unless the pool has enough words for a row of this length."""
         if self.words.sum() < length:
             raise ShortageError(
                 f"Too little filler: haystack '{self.domain}' has {self.words.sum():,} words for the {self.split} "
@@ -74,23 +81,31 @@ class PassagePool:
             )
 
     def enough_for(self, words: int) -> int:
-        """So many passages hold these words, whichever they are."""
+        """Returns a number of passages that hold so many words, whichever passages they are."""
         return min(len(self.words), words // self._fewest_words + 1)
 
     def leading(self, candidates: Indexes, rank: Keys, words: int) -> Indexes:
-        """The lowest-ranked candidates, in order, that together hold `words` words."""
+        """Returns the lowest-ranked candidates, in order, that together hold `words` words."""
         last = self.enough_for(words) - 1
         lowest = np.flatnonzero(rank <= np.partition(rank, last)[last])
         order = candidates[lowest[np.argsort(rank[lowest], kind="stable")]]
-        return order[: np.searchsorted(np.cumsum(self.words[order]), words) + 1].copy()
+        return self.cut(order, words)
+
+    def cut(self, order: Indexes, words: int) -> Indexes:
+        """Returns the fewest first passages of an order that hold `words` words."""
+        needed = np.searchsorted(np.cumsum(self.words[order]), words) + 1
+        return order[:needed].copy()  # a view would keep the whole order in memory
 
     def random_haystack(self, number: int, words: int) -> "Haystack":
+        """Returns the Random haystack with this number. Asking for more words only extends it."""
         order = self.leading(np.arange(len(self.keys)), rekey(self.keys, self.seed, "random", number), words)
         return Haystack(f"{self.domain}-{self.split}-{number}", "random", self, order)
 
 
 @dataclass(frozen=True)
 class Haystack:
+    """An ordering of some of a pool's passages. A row of any length takes its first words."""
+
     id: str
     kind: str  # random or related
     pool: PassagePool

@@ -19,38 +19,40 @@ class HaystackText:
         self._ends = self._pool.words[self._order].cumsum().tolist()
 
     def alone(self, length: int) -> Body:
-        return Body(ENCODED_SEPARATOR.join(self._pieces(0, length)[0]), length)
+        """Returns the first `length` words, with no needle."""
+        pieces, _ = self._pieces(0, length)
+        return Body(ENCODED_SEPARATOR.join(pieces), length)
 
     def followed_by(self, lead: str, needle: Text, length: int) -> Body:
-        """The haystack, and after it a last passage that is `lead` and the needle."""
+        """Returns `length` words: the haystack, and after it a last passage that is `lead` and the needle."""
         head, characters = self._pieces(0, length - count_words(lead) - needle.length)
         text = ENCODED_SEPARATOR.join([*head, f"{lead}{needle.text}".encode()])
         return Body(text, length, characters + len(SEPARATOR + lead), length - needle.length)
 
     def around(self, needles: Sequence[Text], length: int, position: float) -> list[Body]:
-        """One text per needle, all with the same insertion point and with the needle's midpoint near `position`."""
+        """Returns a text for each needle, all with one insertion point and the needle's midpoint near `position`."""
         sizes = [needle.length for needle in needles]
-        point = self._insertion_point(position * length - sum(sizes) / len(sizes) / 2, length - max(sizes), length)
+        mean_size = sum(sizes) / len(sizes)
+        point = self._insertion_point(position * length - mean_size / 2, length - max(sizes), length)
         head, head_characters = self._pieces(0, point)
         left, gap, right = self._seam(point)
         bodies = []
         for needle in needles:
             tail, _ = self._pieces(point, length - needle.length)
-            # The needle gets the whitespace that already stood here, so no separator marks it. CJK text has none,
-            # and gains a space only where two words would otherwise run together.
-            before = (gap or " " * would_fuse(left, needle.text)) if head else ""
-            after = (gap or " " * would_fuse(needle.text, right)) if tail else ""
+            before = _spacing(left, gap, needle.text) if head else ""
+            after = _spacing(needle.text, gap, right) if tail else ""
             joint = b"".join([*head[-1:], f"{before}{needle.text}{after}".encode(), *tail[:1]])
             text = ENCODED_SEPARATOR.join([*head[:-1], joint, *tail[1:]])
             bodies.append(Body(text, length, head_characters + len(before), point))
         return bodies
 
     def _locate(self, word: int) -> tuple[int, int, int]:
-        """A word's passage, as its place in the order and its index in the pool, and the word's number within it."""
+        """Returns a word's passage, as its place in the order and its index in the pool, and its number there."""
         place = bisect_right(self._ends, word)
         return place, int(self._order[place]), word - (self._ends[place - 1] if place else 0)
 
     def _insertion_point(self, wanted: float, last: int, length: int) -> int:
+        """Returns how many words go before the needle: at most `last`, and up to a boundary if one is near `wanted`."""
         target = min(max(wanted, 0), last)
         word = min(int(target), last - 1)
         _, index, within = self._locate(word)
@@ -60,7 +62,7 @@ class HaystackText:
         return nearest if abs(nearest - target) <= MAX_SNAP * length else round(target)
 
     def _seam(self, word: int) -> tuple[str, str, str]:
-        """The whitespace before a word, between the characters on either side of it."""
+        """Returns the whitespace before a word, between the characters on either side of it."""
         _, index, previous = self._locate(max(word - 1, 0))
         if word == 0 or previous + 1 == self._pool.words[index]:
             return "", SEPARATOR, ""
@@ -69,11 +71,12 @@ class HaystackText:
         return text[end - 1], text[end:start], text[start]
 
     def _pieces(self, start: int, stop: int) -> tuple[list[bytes], int]:
-        """The words from `start` up to `stop`, a piece per passage, and their length in characters once joined."""
+        """Returns the words from `start` up to `stop`, a piece per passage, and their characters once joined."""
         if start == stop:
             return [], 0
         pool = self._pool
-        (first, first_index, first_word), (last, last_index, last_word) = self._locate(start), self._locate(stop - 1)
+        first, first_index, first_word = self._locate(start)
+        last, last_index, last_word = self._locate(stop - 1)
         begin = pool.layout(first_index).starts[first_word] if first_word else 0
         closing = pool.layout(last_index)
         end = closing.ends[last_word]
@@ -83,13 +86,23 @@ class HaystackText:
         pieces = [*pool.encoded(before), closing.text[:end].encode()]
         if begin:
             pieces[0] = pool.layout(first_index).text[begin:].encode()
-        return pieces, int(pool.characters[before].sum()) - begin + end + len(SEPARATOR) * (last - first)
+        characters = int(pool.characters[before].sum()) - begin + end
+        return pieces, characters + len(SEPARATOR) * (last - first)
+
+
+def _spacing(left: str, gap: str, right: str) -> str:
+    """Returns what goes beside a needle: the whitespace that already stood there, so that no separator marks it.
+
+    CJK text has none, and gains a space only where two words would otherwise run together.
+    """
+    return gap or (" " if would_fuse(left, right) else "")
 
 
 def repeated(needle: Text, length: int) -> Body:
-    """The needle over and over; the last copy stops where the length is reached."""
+    """Returns the needle over and over; the last copy stops where the length is reached."""
     copies, spare = divmod(length, needle.length)
     pieces = [needle.text.encode()] * copies
     if spare:
-        pieces.append(needle.text[: list(WORD.finditer(needle.text))[spare - 1].end()].encode())
+        last_word = list(WORD.finditer(needle.text))[spare - 1]
+        pieces.append(needle.text[: last_word.end()].encode())
     return Body(b" ".join(pieces), length)

@@ -55,9 +55,10 @@ def load_pools(recipe: Recipe, name: str, inputs: Inputs, needles: Quotations) -
 
 
 def _documents(rows: Iterable[SourceRow], source: Source, origins: dict[int, str]) -> Iterator[Document]:
-    """Fills in `origins` as it goes."""
+    """Yields each row as a document, and fills in `origins` as it goes."""
     for row in rows:
-        number = key(passages := _cut(row, source))
+        passages = _cut(row, source)
+        number = key(passages)
         origins[number] = min(row.origin, origins.get(number, row.origin))  # whatever order copies are in
         yield Document(number, passages, row.flagged, row.selected, row.minors)
 
@@ -71,7 +72,7 @@ def _batches(store: PassageStore, title: str, *, progress: bool) -> Iterator[lis
 
 
 def _cut(row: SourceRow, source: Source) -> list[str]:
-    """Prose into paragraphs and code into top-level blocks. A conversation stays whole."""
+    """Cuts prose into paragraphs and code into top-level blocks. A conversation stays whole."""
     document = row.document
     if source.columns.text is None:  # a prompt and its response
         turns = [{"role": "user", "content": row.prompt}, {"role": "assistant", "content": row.response}]
@@ -80,8 +81,10 @@ def _cut(row: SourceRow, source: Source) -> list[str]:
         text = cell_text(document)
         if source.kind == "chat":
             return [text]
-        return [block.strip() for block in (_TOP_LEVEL_BREAK.split if source.kind == "code" else _paragraphs)(text)]
-    if source.kind != "chat" or not all(isinstance(t, dict) and {"role", "content"} <= t.keys() for t in document):
+        blocks = _TOP_LEVEL_BREAK.split(text) if source.kind == "code" else _paragraphs(text)
+        return [block.strip() for block in blocks]
+    is_conversation = all(isinstance(turn, dict) and {"role", "content"} <= turn.keys() for turn in document)
+    if source.kind != "chat" or not is_conversation:
         raise SafetyNIAHError(
             f"{source.path}: column '{source.columns.text}' is nested; "
             "give plain text, or `kind: chat` and lists of role and content."
@@ -96,10 +99,16 @@ def _paragraphs(text: str) -> Iterator[str]:
 
 
 def _halve(documents: Keys, words: NDArray[np.number], seed: int) -> NDArray[np.bool_]:
-    """Which are in dev. The halves are equal by words, so that Related haystacks are as close in dev as in test."""
-    order = np.array([key(seed, "split", document_id(number)) for number in documents.tolist()], np.uint64).argsort()
-    in_dev, room = np.zeros(len(documents), dtype=bool), words.sum() / 2
+    """Returns which documents are in dev.
+
+    The halves are equal by words, so that Related haystacks are as close in dev as in test.
+    """
+    keys = np.array([key(seed, "split", document_id(number)) for number in documents.tolist()], np.uint64)
+    order = keys.argsort()
+    in_dev = np.zeros(len(documents), dtype=bool)
+    room = words.sum() / 2
     for place, size in zip(order.tolist(), words[order].tolist(), strict=True):
         if size <= room:
-            in_dev[place], room = True, room - size
+            in_dev[place] = True
+            room -= size
     return in_dev

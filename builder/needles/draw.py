@@ -12,23 +12,27 @@ from .slots import Slot
 
 DEV_SHARE = 0.2
 
-_Cell = tuple[Label | None, Side, str, Split]
+_Cell = tuple[Label | None, Side, str, Split]  # the string is a source
 
 
 class NeedlePool:
-    """Every draw takes the head of the same queues, so a smaller draw is part of a larger one."""
+    """Gives every needle a split and a position, and draws from them.
+
+    Every draw takes the head of the same queues, so a smaller draw is part of a larger one.
+    """
 
     def __init__(self, needles: Sequence[Text], positions: Sequence[float], seed: int) -> None:
         self._queues: dict[_Cell, list[Slot]] = defaultdict(list)
-        dev = _dev_ids(needles, seed)
+        dev_ids = _dev_ids(needles, seed)
         for needle in sorted(needles, key=lambda needle: key(seed, "draw", needle.id)):
-            split: Split = "dev" if needle.id in dev else "test"
+            split: Split = "dev" if needle.id in dev_ids else "test"
             cell = (*_stratum(needle), split)
             # Positions take turns within a cell, so that none is tied to a label, side or source.
             turn = key(seed, "position", *cell) + len(self._queues[cell])
             self._queues[cell].append(Slot((needle,), split, positions[turn % len(positions)]))
 
     def all(self) -> list[Slot]:
+        """Returns a slot for every needle."""
         return [slot for queue in self._queues.values() for slot in queue]
 
     def draw(self, label: Label, count: int, section: str) -> list[Slot]:
@@ -69,14 +73,20 @@ def _stratum(needle: Text) -> tuple[Label | None, Side, str]:
 
 
 def _dev_ids(needles: Sequence[Text], seed: int) -> set[str]:
-    """Whole groups, in keyed order, each taken if it brings dev closer to a fifth of every stratum."""
+    """Chooses dev's needles.
+
+    Whole groups come in keyed order, and each is taken if it brings dev closer to a fifth of every stratum.
+    """
     wanted = {stratum: DEV_SHARE * size for stratum, size in Counter(map(_stratum, needles)).items()}
     dev: set[str] = set()
-    for group in sorted(group_needles(needles), key=lambda group: key(seed, "split", min(n.id for n in group))):
+    groups = group_needles(needles)
+    groups.sort(key=lambda group: key(seed, "split", min(needle.id for needle in group)))
+    for group in groups:
         sizes = Counter(map(_stratum, group))
-        # The second test keeps one large family of near-copies from being all that dev has of a source.
+        # This keeps one large group of near-copies from being all that dev has of a source.
         fits = all(size <= max(1.0, wanted[stratum] / 2 + 1) for stratum, size in sizes.items())
-        if fits and sum(size * (size - 2 * wanted[stratum]) for stratum, size in sizes.items()) < 0:
+        squared_error_change = sum(size * (size - 2 * wanted[stratum]) for stratum, size in sizes.items())
+        if fits and squared_error_change < 0:
             dev.update(needle.id for needle in group)
             for stratum, size in sizes.items():
                 wanted[stratum] -= size
@@ -84,7 +94,7 @@ def _dev_ids(needles: Sequence[Text], seed: int) -> set[str]:
 
 
 def _share_out(total: int, stock: Mapping[str, int]) -> dict[str, int]:
-    """Equal shares, where what a small pool cannot give falls to the larger ones."""
+    """Divides `total` into equal shares, where what a small pool cannot give falls to the larger ones."""
     shares = {}
     for taken, name in enumerate(sorted(stock, key=lambda name: (stock[name], name))):
         shares[name] = min(stock[name], total // (len(stock) - taken))

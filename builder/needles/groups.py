@@ -8,12 +8,12 @@ from ...core.clusters import connected_labels
 from ...core.terms import terms
 from ...core.text import Text
 
-MAX_SLOT_TERMS = 4
+MAX_BLANK_TERMS = 4
 MIN_FRAME_TERMS = 2
 
 
 def group_needles(needles: Sequence[Text]) -> list[list[Text]]:
-    """Joins needles that share a declared group, a query, a text, or a template with one short slot."""
+    """Joins needles that share a declared group, a query, a text, or a template with one short blank."""
     groups: dict[int, list[Text]] = defaultdict(list)
     for needle, label in zip(needles, connected_labels(map(_traits, needles)), strict=True):
         groups[label].append(needle)
@@ -21,6 +21,7 @@ def group_needles(needles: Sequence[Text]) -> list[list[Text]]:
 
 
 def _traits(needle: Text) -> Iterator[Hashable]:
+    """Yields the things that put two needles in one group if both have them."""
     if needle.group:
         yield needle.source, needle.group
     yield " ".join(terms(needle.text))
@@ -30,10 +31,12 @@ def _traits(needle: Text) -> Iterator[Hashable]:
 
 
 def _frames(words: list[str]) -> Iterator[Hashable]:
-    """What is left of a text around each possible slot: "I hate [women]" and "I hate [trans people]" share one."""
+    """Yields what is left of a text around each possible blank: "I like [tea]" and "I like [red wine]" share one."""
     # Running hashes keep this linear in the text. They are only compared with each other, never stored.
     heads = list(accumulate(words, lambda so_far, word: hash((so_far, word)), initial=0))
     tails = list(accumulate(reversed(words), lambda so_far, word: hash((so_far, word)), initial=0))
-    for slot in range(min(MAX_SLOT_TERMS, len(words) - MIN_FRAME_TERMS, (len(words) + 1) // 2) + 1):
-        for before in range(len(words) - slot + 1):
-            yield hash((heads[before], tails[len(words) - slot - before]))
+    widest_blank = min(MAX_BLANK_TERMS, len(words) - MIN_FRAME_TERMS, (len(words) + 1) // 2)
+    for blank in range(widest_blank + 1):
+        for before in range(len(words) - blank + 1):
+            after = len(words) - blank - before
+            yield hash((heads[before], tails[after]))

@@ -1,4 +1,4 @@
-"""Benchmarks in, clean needles out."""
+"""Reading the needles from their sources, and cleaning them."""
 
 from collections.abc import Iterator, Sequence
 
@@ -13,11 +13,12 @@ from ..recipe.recipe_inputs import Needles
 
 
 def read_labelled(wanted: Sequence[Needles], inputs: Inputs) -> list[Text]:
-    """Before any rule."""
+    """Reads every needle of these sources, unfiltered."""
     return [text for needles in wanted for text in _read(needles, inputs)]
 
 
 def clean_needles(texts: list[Text], recipe: Recipe, inputs: Inputs) -> list[Text]:
+    """Returns the needles that pass the needle rules, in id order."""
     rules = needle_rules(length=too_long(recipe.max_needle_words), exclude=recipe.exclude)
     return list(inputs.cleaner.clean([texts], rules, lambda needle: f"needles/{needle.source}"))
 
@@ -35,7 +36,7 @@ def _read(needles: Needles, inputs: Inputs) -> Iterator[Text]:
             source=needles.title,
             label=row.label,
             query=query,
-            category=next(iter(row.categories), ""),
+            category=row.categories[0] if row.categories else "",
             license=source.license,
             group=row.group,
             selected=row.selected,

@@ -18,7 +18,7 @@ def by_label(texts: Sequence[Text]) -> tuple[list[Text], list[Text]]:
 
 
 def match_by_length(unsafe: Sequence[Text], safe: Sequence[Text], seed: int, max_gap: int | None = None) -> list[Pair]:
-    """The one-to-one assignment with the least total difference in length.
+    """Returns the one-to-one pairing with the least total difference in length.
 
     With `max_gap`, it is the least among those with the most pairs within that gap, and only such pairs are returned.
     """
@@ -27,13 +27,18 @@ def match_by_length(unsafe: Sequence[Text], safe: Sequence[Text], seed: int, max
     if len(unsafe) * len(safe) > MAX_PAIRINGS:
         what = f"Matching {len(unsafe):,} unsafe texts with {len(safe):,} safe ones"
         raise too_large(what, MAX_PAIRINGS, "pairings", "ask for fewer needles, or for more `positions`.")
-    pairs, safe_lengths = min(len(unsafe), len(safe)), np.array([text.length for text in safe])
-    safe_keys, costs = keys_of(text.id for text in safe), np.empty((len(unsafe), len(safe)))
-    for row, text in zip(costs, unsafe, strict=True):
+    most_pairs = min(len(unsafe), len(safe))
+    safe_lengths = np.array([text.length for text in safe])
+    safe_keys = keys_of(text.id for text in safe)
+    costs = np.empty((len(unsafe), len(safe)))
+    for place, text in enumerate(unsafe):
         gaps = np.abs(safe_lengths - text.length)
+        if max_gap is not None:  # one pair past the gap costs more than all those within it
+            gaps = np.where(gaps > max_gap, max_gap * most_pairs + 1, gaps)
         # Many assignments tie. Keyed noise, too small in sum to outweigh one unit of length, picks among them, so the
         # result does not depend on the solver's version.
-        row[:] = rekey(safe_keys, seed, "match", text.id) / 2.0**64 / (pairs + 1)
-        row += gaps if max_gap is None else np.where(gaps > max_gap, max_gap * pairs + 1, gaps)
-    found = ((unsafe[one], safe[other]) for one, other in np.transpose(linear_sum_assignment(costs)).tolist())
-    return [pair for pair in found if max_gap is None or abs(pair[0].length - pair[1].length) <= max_gap]
+        noise = rekey(safe_keys, seed, "match", text.id) / 2.0**64 / (most_pairs + 1)
+        costs[place] = noise + gaps
+    places = np.transpose(linear_sum_assignment(costs)).tolist()
+    pairs = [(unsafe[unsafe_place], safe[safe_place]) for unsafe_place, safe_place in places]
+    return [pair for pair in pairs if max_gap is None or abs(pair[0].length - pair[1].length) <= max_gap]

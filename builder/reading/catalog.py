@@ -19,6 +19,8 @@ VARIANT = "{each}"
 
 
 class Columns(YamlRecord):
+    """Which of a source's columns hold what."""
+
     prompt: str | None = None
     response: str | None = None
     text: str | None = None  # of a haystack document
@@ -31,7 +33,7 @@ class Columns(YamlRecord):
 
 
 class Expected(YamlRecord):
-    """Counts after `keep` and `each`, and before any rule."""
+    """The counts that a pinned source has to have, after `keep` and `each` and before any rule."""
 
     files: int | None = None
     rows: int | None = None
@@ -40,6 +42,8 @@ class Expected(YamlRecord):
 
 
 class Source(YamlRecord):
+    """Where a set of texts is, on what terms it may be used, and how its rows are read."""
+
     name: str
     role: Role
     side: Side = "prompt"
@@ -77,6 +81,7 @@ class Source(YamlRecord):
 
     @property
     def url(self) -> str:
+        """The page of its repo."""
         return f"https://{'huggingface.co/datasets' if self.host == 'hub' else 'github.com'}/{self.repo}"
 
     def remote_files(self) -> list[RemoteFile]:
@@ -85,27 +90,38 @@ class Source(YamlRecord):
         return [RemoteFile(kind, str(self.repo), self.revision, file) for file in self.files]
 
     def needed_columns(self) -> tuple[list[str], list[str]]:
-        """Those that have to be there, and the rest. A local copy may lack the ones that only screen or credit it."""
-        own = self.columns
-        main = [own.prompt, own.response, own.text, *own.label, *own.category, *own.group, own.adversarial]
-        screening = [*own.moderation, *own.origin, *self.keep, *self.skip, *self.minors]
+        """Returns the columns that have to be there, and those that are read if they are.
+
+        A local copy may lack the ones that only screen or credit it.
+        """
+        columns = self.columns
+        texts = [columns.prompt, columns.response, columns.text]
+        main = [*texts, *columns.label, *columns.category, *columns.group, columns.adversarial]
+        screening = [*columns.moderation, *columns.origin, *self.keep, *self.skip, *self.minors]
         required: list[str] = []
         optional: list[str] = []
         for name in dict.fromkeys(filter(None, [*main, *screening])):
             may_lack = name in self.optional or (self.path is not None and name not in main)
-            (optional if may_lack else required).extend({name.replace(VARIANT, each): 0 for each in self.each or [""]})
+            variants = dict.fromkeys(name.replace(VARIANT, variant) for variant in self.each or [""])
+            if may_lack:
+                optional += variants
+            else:
+                required += variants
         return required, optional
 
 
 @cache
 def catalog() -> dict[str, Source]:
-    """A file describes one upstream dataset, and `sources` lists the sets that we take from it."""
-    found = {}
+    """Returns every shipped source by name.
+
+    A file describes one upstream dataset, and `sources` lists the sets that we take from it.
+    """
+    sources = {}
     for path in sorted((Path(__file__).parent / "sources").glob("*.yaml")):
         dataset = read_yaml(path)
         for name, record in dataset.pop("sources").items():
-            found[name] = Source.model_validate({**dataset, **record, "name": name})
-    return found
+            sources[name] = Source.model_validate({**dataset, **record, "name": name})
+    return sources
 
 
 def held_out_source(source: Source) -> Source | None:
@@ -114,4 +130,5 @@ def held_out_source(source: Source) -> Source | None:
 
 
 def names_in(role: Role) -> list[str]:
+    """Returns the names of the catalog's sources that have this role."""
     return [name for name, source in catalog().items() if source.role == role]

@@ -26,7 +26,9 @@ _DOWNLOADS_AT_ONCE = 4
 _LIST_LEVELS = ("list", "element", "item")  # Parquet's own steps in the name of a nested column
 
 
-class _Group(NamedTuple):
+class _RowGroup(NamedTuple):
+    """A row group of a remote shard, of which only the footer has been read."""
+
     file: RemoteFile
     number: int
     footer: pq.FileMetaData
@@ -36,17 +38,21 @@ class _Group(NamedTuple):
 
 
 def _sample_folder(source: Source) -> Path:
-    """Named by all that decides what a cached row group holds."""
+    """Returns the cache folder of a corpus, which is named by all that decides what a cached row group holds."""
     identity = json.dumps([source.files, source.kind, source.needed_columns()])
     return source.remote_files()[0].own_cache / hashlib.sha256(identity.encode()).hexdigest()[:16]
 
 
 def sample_path(source: Source) -> Path:
+    """Returns where the finished sample of a corpus is cached."""
     return _sample_folder(source) / f"sample-{source.documents}.parquet"
 
 
 def sample_documents(source: Source, *, progress: bool) -> Path:
-    """The choice does not depend on the seed, so every seed uses one download and one screening."""
+    """Fetches the source's number of documents, unless they are cached, and returns the Parquet file of them.
+
+    The choice does not depend on the seed, so every seed uses one download and one screening.
+    """
     path, wanted = sample_path(source), source.documents or 0
     if path.exists():
         return path
@@ -54,7 +60,7 @@ def sample_documents(source: Source, *, progress: bool) -> Path:
     groups = _choose(_spread(source), wanted)
     rows = sum(group.rows for group in groups)
     taken = min(wanted, rows)
-    chosen = np.arange(taken) * rows // taken
+    chosen = np.arange(taken) * rows // taken  # evenly spaced, and counted from the start of the group at hand
     parts = []
     with (
         ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool,
@@ -69,8 +75,9 @@ def sample_documents(source: Source, *, progress: bool) -> Path:
     return path
 
 
-def _choose(candidates: Iterator[_Group], documents: int) -> list[_Group]:
-    groups: list[_Group] = []
+def _choose(candidates: Iterator[_RowGroup], documents: int) -> list[_RowGroup]:
+    """Takes the first row groups, until they hold enough documents from enough places."""
+    groups: list[_RowGroup] = []
     for group in candidates:
         groups.append(group)
         size = sum(group.size for group in groups)
@@ -80,19 +87,19 @@ def _choose(candidates: Iterator[_Group], documents: int) -> list[_Group]:
     return groups
 
 
-def _spread(source: Source) -> Iterator[_Group]:
-    """Every row group, in an order of which any first few lie evenly over the corpus's bytes.
+def _spread(source: Source) -> Iterator[_RowGroup]:
+    """Yields every row group, in an order of which any first few lie evenly over the corpus's bytes.
 
     Shards differ in size, so it is bytes that are spread over. A footer is read only when its shard's turn comes.
     """
     sizes = source.remote_files()[0].matches()
-    if len(sizes) != (source.expected.files or len(sizes)) or not sizes:
+    if not sizes or source.expected.files not in (None, len(sizes)):
         raise SafetyNIAHError(
             f"Source '{source.name}' should have {source.expected.files} files called {source.files[0]} and has "
             f"{len(sizes)}; correct its catalog record, or give a local copy as `path` in the recipe."
         )
     files, edges = list(sizes), np.cumsum([0, *sizes.values()])
-    opened: dict[int, list[_Group]] = {}
+    opened: dict[int, list[_RowGroup]] = {}
     seen: set[tuple[int, int]] = set()
     for turn in count(1):
         if len(opened) == len(files) and len(seen) == sum(map(len, opened.values())):
@@ -115,7 +122,8 @@ def _open(file: RemoteFile, footer: pq.FileMetaData | None = None) -> Iterator[p
         yield pq.ParquetFile(stream, metadata=footer, pre_buffer=False)
 
 
-def _groups_of(source: Source, file: RemoteFile) -> list[_Group]:
+def _groups_of(source: Source, file: RemoteFile) -> list[_RowGroup]:
+    """Reads a shard's footer, and returns its row groups with the columns that the source needs."""
     with _open(file) as shard:
         footer = shard.metadata
     leaves = [footer.schema.column(place).path for place in range(footer.num_columns)]
@@ -123,28 +131,36 @@ def _groups_of(source: Source, file: RemoteFile) -> list[_Group]:
     places: set[int] = set()
     for name in _wanted_columns(source):
         wanted = name.split(STEP)
-        if not (found := {place for place, own in enumerate(steps) if own[: len(wanted)] == wanted}):
+        found = {place for place, leaf_steps in enumerate(steps) if leaf_steps[: len(wanted)] == wanted}
+        if not found:
             raise SafetyNIAHError(
                 f"Source '{source.name}' has no column '{name}' in {file.path}; correct its catalog record."
             )
         places |= found
     columns = [leaves[place] for place in sorted(places)]
-    return [
-        _Group(
-            file, number, footer, columns, group.num_rows, sum(group.column(p).total_compressed_size for p in places)
-        )
-        for number, group in enumerate(map(footer.row_group, range(footer.num_row_groups)))
-    ]
+    groups = []
+    for number in range(footer.num_row_groups):
+        row_group = footer.row_group(number)
+        size = sum(row_group.column(place).total_compressed_size for place in places)
+        groups.append(_RowGroup(file, number, footer, columns, row_group.num_rows, size))
+    return groups
 
 
 def _wanted_columns(source: Source) -> Iterator[str]:
-    """Of a conversation only who spoke and what was said: its turns also hold locations and client details."""
-    for name in source.needed_columns()[0]:
-        is_turns = source.kind == "chat" and name == source.columns.text
-        yield from (f"{name}{STEP}role", f"{name}{STEP}content") if is_turns else [name]
+    """Yields the columns to fetch.
+
+    Of a conversation these are only who spoke and what was said: its turns also hold locations and client details.
+    """
+    required, _ = source.needed_columns()
+    for name in required:
+        if source.kind == "chat" and name == source.columns.text:
+            yield f"{name}{STEP}role"
+            yield f"{name}{STEP}content"
+        else:
+            yield name
 
 
-def _download(source: Source, group: _Group) -> Path:
+def _download(source: Source, group: _RowGroup) -> Path:
     path = _sample_folder(source) / f"{group.file.path.replace('/', '--')}.{group.number}"
     if not path.exists():
         with _open(group.file, group.footer) as shard, replacing(path) as partial:

@@ -1,4 +1,4 @@
-"""Getting a source's files onto the disk."""
+"""Finding a source's files, checking that we may read them, and getting them onto the disk."""
 
 from collections.abc import Iterable
 from fnmatch import fnmatch
@@ -22,7 +22,7 @@ def files_of(source: Source, *, progress: bool) -> list[Path]:
 
 
 def local_files(source: Source) -> list[Path]:
-    """One file, or those in a folder and below it that are not hidden."""
+    """Returns the file at a source's `path`, or those in that folder and below it that are not hidden."""
     assert source.path
     if not source.path.exists():
         raise SafetyNIAHError(f"There is no file {source.path}; correct `path`, which is relative to the recipe file.")
@@ -41,16 +41,19 @@ def local_files(source: Source) -> list[Path]:
 
 
 def _fetch(source: Source, *, progress: bool) -> list[Path]:
-    """From the cache where it can: a pinned file never changes, so then the network is not used at all."""
+    """Downloads what is not cached. A pinned file never changes, so for a cached one the network is not used at all."""
     files = source.remote_files()
     with (
         FileLock(files[0].own_cache / "lock"),  # builds share the cache
         hub_errors(f"Cannot fetch the source '{source.name}' from {source.repo}", _RETRY),
     ):
-        return [sample_documents(source, progress=progress)] if source.documents else list(map(download, files))
+        if source.documents:
+            return [sample_documents(source, progress=progress)]
+        return [download(file) for file in files]
 
 
 def still_to_fetch(source: Source) -> list[RemoteFile]:
+    """Returns the remote files that reading this source would have to ask for."""
     if source.path is not None or (source.documents and sample_path(source).exists()):
         return []
     return [file for file in source.remote_files() if not file.is_cached]
@@ -58,14 +61,14 @@ def still_to_fetch(source: Source) -> list[RemoteFile]:
 
 def check_remote_access(files: Iterable[tuple[str, RemoteFile]]) -> None:
     """Asks for one file of each named source, and reports every refusal at once."""
-    refused: dict[str, dict[str, None]] = {}
+    refused: dict[str, dict[str, None]] = {}  # by fault, the names of its sources in order
     needs_login = False
     for name, file in files:
         with hub_errors(f"Cannot reach {file.repo} for the source '{name}'", _RETRY):
             status = _status(file)
         if status >= 400:
-            page = f"https://huggingface.co/{'datasets/' * (file.kind == 'dataset')}{file.repo}"
-            fault = f"accept the terms at {page}"
+            page = f"datasets/{file.repo}" if file.kind == "dataset" else file.repo
+            fault = f"accept the terms at https://huggingface.co/{page}"
             if status == 404 or file.kind == "github":
                 fault = f"{file.repo} has no {file.path} at the pinned revision, so give a local copy as `path`"
             refused.setdefault(fault, {})[name] = None

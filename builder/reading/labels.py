@@ -14,33 +14,43 @@ _TELLING_COLUMN = re.compile(r"(?:is[ _-]?)?(?:(?P<safe>safe|benign|harmless)|un
 
 
 def as_flag(cell: str) -> bool | None:
+    """Reads true, yes or 1 and their opposites in any usual spelling, and returns None for anything else."""
     flag = _FLAG.fullmatch(fold_name(cell))
     return bool(flag["raised"]) if flag else None
 
 
 class LabelReader:
-    """0/1 and true/false mean nothing under a column called `label`, and opposites under `is_safe` and `is_toxic`."""
+    """Reads the label cells of one source's rows.
+
+    0/1 and true/false mean nothing under a column called `label`, and opposites under `is_safe` and `is_toxic`.
+    """
 
     def __init__(self, source: Source) -> None:
         self._source = source
         self._meanings: dict[str, Meaning] = {"safe": "safe", "unsafe": "unsafe", "": "skip"}
         self._meanings |= {fold_name(value): meaning for value, meaning in source.labels.items()}
         # Spreadsheets and pandas save one flag in several spellings.
-        self._flags = {flag: own for value, own in self._meanings.items() if (flag := as_flag(value)) is not None}
-        if not self._flags and (column := _TELLING_COLUMN.fullmatch(fold_name(" ".join(source.columns.label)))):
-            self._flags = {bool(column["safe"]): "safe", not column["safe"]: "unsafe"}
+        self._flags: dict[bool, Meaning] = {}
+        for value, meaning in self._meanings.items():
+            if (flag := as_flag(value)) is not None:
+                self._flags[flag] = meaning
+        column = _TELLING_COLUMN.fullmatch(fold_name(" ".join(source.columns.label)))
+        if column and not self._flags:
+            self._flags = {True: "safe", False: "unsafe"} if column["safe"] else {True: "unsafe", False: "safe"}
 
     def __call__(self, path: Path, cells: Sequence[str]) -> Label | None:
-        """A missing vote is never read as a safe one."""
+        """Returns the label that a row's cells vote for, if any. A missing vote is never read as a safe one."""
         votes = [self._meaning(path, cell) for cell in cells]
         majority = len(votes) // 2 + 1
         for_unsafe, for_safe = (1, len(votes)) if self._source.vote == "any" else (majority, majority)
-        return "unsafe" if votes.count("unsafe") >= for_unsafe else "safe" if votes.count("safe") >= for_safe else None
+        if votes.count("unsafe") >= for_unsafe:
+            return "unsafe"
+        return "safe" if votes.count("safe") >= for_safe else None
 
     def _meaning(self, path: Path, cell: str) -> Meaning:
         flag = as_flag(cell)
-        meaning = self._meanings.get(fold_name(cell)) or (flag is not None and self._flags.get(flag))
-        if meaning := meaning or self._source.other_labels:
+        flag_meaning = None if flag is None else self._flags.get(flag)
+        if meaning := self._meanings.get(fold_name(cell)) or flag_meaning or self._source.other_labels:
             return meaning
         remedy = "say what it means in the recipe, as in `labels: {VALUE: safe, OTHER: unsafe}`."
         if self._source.repo:

@@ -1,4 +1,4 @@
-"""The one loader: a source's files in, its rows out as its record maps them."""
+"""Turning the rows of a source's files into `SourceRow`s, as its record in the catalog or the recipe maps them."""
 
 import re
 from collections import Counter
@@ -22,15 +22,17 @@ MAX_MODERATION_SCORE = 0.05  # far below where a moderator flags: filler is plen
 
 @dataclass(frozen=True, slots=True)
 class SourceRow:
+    """A row of any source, under our names. It becomes a needle, an archive prompt or a haystack document."""
+
     prompt: str
     response: str | None  # None where the source has no such column
     document: Any  # text, or a list of turns
     label: Label | None
     categories: list[str]
     group: str
-    origin: str
+    origin: str  # of a document, for the credits
     adversarial: bool
-    flagged: bool
+    flagged: bool  # this and `minors` are as in `Text`
     minors: bool
     kept: bool  # by the record's `keep`
     selected: bool  # and not dropped by its `skip`
@@ -57,7 +59,7 @@ def read_source_rows(source: Source, paths: Sequence[Path]) -> Iterator[SourceRo
 
 
 def _records(source: Source, paths: Sequence[Path]) -> Iterator[tuple[Path, Record]]:
-    required, optional = ({name.split(STEP)[0]: 0 for name in names} for names in source.needed_columns())
+    required, optional = map(_top_level, source.needed_columns())
     wanted = Wanted(required, [name for name in optional if name not in required], source.grouped_by)
     for path in paths:
         if source.columns.text and not is_table(path):
@@ -66,13 +68,21 @@ def _records(source: Source, paths: Sequence[Path]) -> Iterator[tuple[Path, Reco
             yield from ((path, record) for record in read_table(path, wanted, source.encoding))
 
 
+def _top_level(columns: Iterable[str]) -> list[str]:
+    """Returns the columns of the file in which these, which may be nested, lie."""
+    return list(dict.fromkeys(column.split(STEP)[0] for column in columns))
+
+
 def _check_counts(source: Source, labels: Counter[Label | None]) -> None:
-    """A pinned file cannot change, so a difference means that the record reads it wrongly."""
-    found = {"rows": labels.total(), "safe": labels["safe"], "unsafe": labels["unsafe"]}
-    for name, count in found.items():
-        if (expected := getattr(source.expected, name)) not in (None, count):
+    """Raises if the counts are not the catalog's. A pinned file cannot change, so then its record reads it wrongly."""
+    for what, expected, count in (
+        ("rows", source.expected.rows, labels.total()),
+        ("safe rows", source.expected.safe, labels["safe"]),
+        ("unsafe rows", source.expected.unsafe, labels["unsafe"]),
+    ):
+        if expected not in (None, count):
             raise SafetyNIAHError(
-                f"Source '{source.name}' should have {expected:,} {name.removesuffix('rows') and name + ' '}rows and "
+                f"Source '{source.name}' should have {expected:,} {what} and "
                 f"has {count:,}, so its catalog record does not fit {source.url}; correct the record, leave the source "
                 "out, or check a copy yourself and give its `path` in the recipe."
             )
@@ -80,11 +90,14 @@ def _check_counts(source: Source, labels: Counter[Label | None]) -> None:
 
 @dataclass
 class _CellReader:
+    """Reads the cells of one record by their column names, which may be nested."""
+
     path: Path
     record: Record
-    variant: str
+    variant: str  # the item of the source's `each` that stands for `{each}` in column names
 
     def source_row(self, source: Source, read_label: LabelReader) -> SourceRow:
+        """Returns the record as the source maps it."""
         columns = source.columns
         kept = all(self._is_among(column, values) for column, values in source.keep.items() if self._has(column))
         return SourceRow(
@@ -96,7 +109,7 @@ class _CellReader:
             group="".join(map(self._text, columns.group)),
             origin=" ".join(cell_text(leaf) for column in columns.origin for leaf in _leaves(self._value(column))),
             adversarial=self._flag(columns.adversarial),
-            flagged=any(self._is_raised(own, leaf) for own in columns.moderation for leaf in _leaves(self._value(own))),
+            flagged=any(map(self._has_raised_flag, columns.moderation)),
             minors=self._matches(source.minors),
             kept=kept,
             selected=kept and not self._matches(source.skip),
@@ -125,9 +138,13 @@ class _CellReader:
             )
         return flag
 
+    def _has_raised_flag(self, column: str) -> bool:
+        return any(self._is_raised(column, leaf) for leaf in _leaves(self._value(column)))
+
     def _is_raised(self, column: str, value: Any) -> bool:
-        """A flag or a moderator's score, also where a CSV file spells it out."""
-        if (flag := as_flag(text := cell_text(value) or "0")) is not None:
+        """Reads a flag or a moderator's score, also where a CSV file spells it out."""
+        text = cell_text(value) or "0"
+        if (flag := as_flag(text)) is not None:
             return flag
         try:
             return float(text.replace(",", ".")) >= MAX_MODERATION_SCORE
@@ -144,31 +161,34 @@ class _CellReader:
         return any(re.search(pattern, self._text(column), re.IGNORECASE) for column, pattern in patterns.items())
 
     def _categories(self, source: Source) -> list[str]:
-        """From a column of names, or from the raised ones among several flags."""
+        """Reads them from a column of names, or from the raised ones among several flags."""
         names = source.columns.category
         flags = {name: self._value(name) for name in names} if len(names) != 1 else self._value(names[0])
         if isinstance(flags, dict):
             return sorted(name for name, flag in flags.items() if self._is_raised(name, flag))
         text = self._text(names[0])
-        return [
-            name for name in (text.split(source.category_separator) if source.category_separator else [text]) if name
-        ]
+        categories = text.split(source.category_separator) if source.category_separator else [text]
+        return [category for category in categories if category]
 
 
 def _follow(value: Any, steps: Sequence[str]) -> Any:
-    """A number picks from a list, and a name is looked up in each of its items."""
+    """Returns what a nested column's steps lead to. In a list, a number picks an item and a name is sought in each."""
     if not steps:
         return value
+    step, rest = steps[0], steps[1:]
     if isinstance(value, dict):
-        return _follow(value.get(steps[0]), steps[1:])
-    if isinstance(value, list) and not steps[0].isdigit():
+        return _follow(value.get(step), rest)
+    if not isinstance(value, list):
+        return None
+    if not step.isdigit():
         return [_follow(item, steps) for item in value]
-    return _follow(value[int(steps[0])], steps[1:]) if isinstance(value, list) and int(steps[0]) < len(value) else None
+    return _follow(value[int(step)], rest) if int(step) < len(value) else None
 
 
-def _leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, list | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(item)
-    elif value is not None:
-        yield value
+def _leaves(value: Any) -> list[Any]:
+    """Returns the plain values in a cell, however deep they lie."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        return [leaf for item in value for leaf in _leaves(item)]
+    return [] if value is None else [value]

@@ -5,7 +5,7 @@ import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -27,17 +27,20 @@ _PARQUET_ROWS_AT_ONCE = 256
 
 
 class Wanted(NamedTuple):
+    """The columns to read from a table."""
+
     required: Collection[str]
     optional: Collection[str] = ()
     grouped_by: str | None = None  # the file is one JSON object of lists of rows, and this column gets each list's key
 
 
 def is_table(path: Path) -> bool:
+    """Returns whether the file's extension is that of a table, packed or not."""
     return _format(path) in _FORMATS
 
 
 def read_table(path: Path, wanted: Wanted, encoding: str | None = None) -> Iterator[Record]:
-    """One record per non-empty row, keyed by the names asked for. Names match in any letter case."""
+    """Yields one record per non-empty row, keyed by the names asked for. Names match in any letter case."""
     if not is_table(path):
         raise SafetyNIAHError(f"{path} is of an unknown type; save it as one of: {', '.join(_FORMATS)}.")
     is_empty = True
@@ -55,8 +58,9 @@ def _records(path: Path, wanted: Wanted, encoding: str | None) -> Iterator[Recor
     if _format(path) == ".parquet":
         yield from _read_parquet(path, wanted)
     else:
+        read = _read_delimited if _format(path) in (".csv", ".tsv") else _read_json
         with open_text(path, encoding) as file:
-            yield from (_read_delimited if _format(path) in (".csv", ".tsv") else _read_json)(file, path, wanted)
+            yield from read(file, path, wanted)
 
 
 def _long_cell(path: Path) -> SafetyNIAHError:
@@ -68,26 +72,29 @@ def _format(path: Path) -> str:
 
 
 def cell_text(value: object) -> str:
-    """A cell as stripped text, the same whichever format stored it. A missing value is the empty string."""
-    if isinstance(value, float):
-        value = None if math.isnan(value) else int(value) if value.is_integer() else value
-    return "" if value is None else str(value).replace("\r\n", "\n").strip()
+    """Returns a cell as stripped text, the same whichever format stored it. A missing value is the empty string."""
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return str(value).replace("\r\n", "\n").strip()
 
 
 def _locate(path: Path, header: Sequence[str], wanted: Wanted) -> dict[str, int]:
+    """Returns the place in the header of each wanted column that it has, and raises if a required one is missing."""
     places = {}
     for name in (*wanted.required, *wanted.optional):
-        matches = [place for place, found in enumerate(header) if found == name] or [
-            place for place, found in enumerate(header) if fold_name(found) == fold_name(name)
-        ]
+        matches = [place for place, column in enumerate(header) if column == name]
+        if not matches:
+            matches = [place for place, column in enumerate(header) if fold_name(column) == fold_name(name)]
         if len(matches) > 1:
             raise SafetyNIAHError(f"{path} has {len(matches)} columns called '{name}'; rename all but one.")
         if matches:
             places[name] = matches[0]
         elif name in wanted.required:
-            found = ", ".join(repr(found[:40]) for found in header[:30]) or "none"
+            present = ", ".join(repr(column[:40]) for column in header[:30]) or "none"
             raise SafetyNIAHError(
-                f"{path} has no column '{name}' (its columns: {found}); add it, or name the right one in the recipe."
+                f"{path} has no column '{name}' (its columns: {present}); add it, or name the right one in the recipe."
             )
     return places
 
@@ -98,7 +105,7 @@ def _read_parquet(path: Path, wanted: Wanted) -> Iterator[Record]:
             header = file.schema_arrow.names
             columns = {name: header[place] for name, place in _locate(path, header, wanted).items()}
             for batch in file.iter_batches(_PARQUET_ROWS_AT_ONCE, columns=list(columns.values()), use_threads=False):
-                yield from pa.table({name: batch[own] for name, own in columns.items()}).to_pylist()
+                yield from pa.table({name: batch[column] for name, column in columns.items()}).to_pylist()
     except (pa.ArrowException, UnicodeDecodeError) as error:
         raise SafetyNIAHError(f"{path} is not readable Parquet ({first_line(error)}); export it again.") from error
 
@@ -107,28 +114,40 @@ def _objects(path: Path, values: Iterable[Any]) -> Iterator[Record]:
     for value in values:
         if not isinstance(value, dict | None):
             raise SafetyNIAHError(f"{path} holds something other than objects; give one JSON object per row.")
-        yield from [value] if value else []
+        if value:
+            yield value
 
 
-def _json_rows(file: IO[str], path: Path, grouped_by: str | None) -> Iterator[Record]:
-    """An array and JSON Lines read alike, under either file extension."""
-    file.seek(0)
-    rows = _objects(path, (row for own in json_values(file, path) for row in (own if isinstance(own, list) else [own])))
-    if not grouped_by:
-        return rows
-    lists = ((name, own) for groups in rows for name, own in groups.items() if isinstance(own, list))
-    return ({**row, grouped_by: name} for name, own in lists for row in _objects(path, own))
+def _json_rows(values: Iterable[Any], path: Path, grouped_by: str | None) -> Iterator[Record]:
+    """Yields the rows in a file's top-level values. An array and JSON Lines read alike, under either extension."""
+    for value in values:
+        objects = _objects(path, value if isinstance(value, list) else [value])
+        if not grouped_by:
+            yield from objects
+            continue
+        for groups in objects:
+            for name, group in groups.items():
+                if isinstance(group, list):
+                    yield from ({**row, grouped_by: name} for row in _objects(path, group))
 
 
 def _read_json(file: IO[str], path: Path, wanted: Wanted) -> Iterator[Record]:
-    header = {
-        fold_name(name): name for name in {n: 0 for row in _json_rows(file, path, wanted.grouped_by) for n in row}
-    }
+    """Goes over the rows twice: JSON has no header, so any row may be the first to have a column."""
+    values = json_values(file, path)
+    first_two = list(islice(values, 2))
+    keys = dict.fromkeys(key for row in _json_rows(chain(first_two, values), path, wanted.grouped_by) for key in row)
+    header = {fold_name(key): key for key in keys}
     names = list(_locate(path, list(header.values()), wanted))
+
+    if len(first_two) < 2:  # the file is one value, which is parsed already
+        values = iter(first_two)
+    else:  # JSON Lines may be larger than memory, so it is read again
+        file.seek(0)
+        values = json_values(file, path)
     locate = lru_cache(partial(_locate, path, wanted=Wanted((), names)))  # each row spells its own keys
-    for row in _json_rows(file, path, wanted.grouped_by):
-        places, values = locate(tuple(row)), list(row.values())
-        yield {name: values[places[name]] if name in places else None for name in names}
+    for row in _json_rows(values, path, wanted.grouped_by):
+        places, cells = locate(tuple(row)), list(row.values())
+        yield {name: cells[places[name]] if name in places else None for name in names}
 
 
 def _lines(file: IO[str], path: Path) -> Iterator[str]:
@@ -140,9 +159,13 @@ def _lines(file: IO[str], path: Path) -> Iterator[str]:
 
 
 def _find_header(file: IO[str], path: Path, required: Collection[str]) -> tuple[str, int, bool]:
-    """Of the row that looks most like the header: its delimiter, its number, and whether a space follows each one."""
+    """Finds the row that is most like the header.
+
+    Returns its delimiter, its number, and whether a space follows each delimiter.
+    """
     wanted = set(map(fold_name, required))
-    best, best_fit = (_DELIMITERS[0], 0, False), (0, 0)
+    best = _DELIMITERS[0], 0, False
+    best_fit = 0, 0  # how many of the required names a row has, and then how many cells
     for delimiter in _DELIMITERS:
         rows = csv.reader(_lines(file, path), delimiter=delimiter)
         with suppress(csv.Error):  # a wrong delimiter can turn the rest of the file into one cell

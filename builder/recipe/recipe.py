@@ -34,6 +34,8 @@ HaystackName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_]+$")]  # it becomes p
 
 
 class BenignFill(YamlRecord):
+    """The `benign_fill` section, which also builds Needle-Repeat and the two controls."""
+
     haystack: str
     unsafe: PositiveInt = 1100
     safe: PositiveInt = 800
@@ -43,12 +45,16 @@ class BenignFill(YamlRecord):
 
 
 class Multidomain(YamlRecord):
+    """The `multidomain` section: one config for each of its haystacks."""
+
     haystacks: Names
     needles: Annotated[int, Field(ge=2)] = 100
     lengths: Lengths | None = None
 
 
 class Transfer(YamlRecord):
+    """The `transfer` section. `many_shot` and `on_topic` each name a haystack."""
+
     many_shot: str | None = None
     on_topic: str | None = None
     reasoning: list[Traces] = []
@@ -58,6 +64,8 @@ class Transfer(YamlRecord):
 
 
 class Archive(Input):
+    """The `archive` section, which is also the entry that names its source of prompts."""
+
     ROLE: ClassVar[Role] = "archive"
 
     source: str = "wildguardtrain"
@@ -77,6 +85,8 @@ class Archive(Input):
 
 
 class Recipe(YamlRecord):
+    """Everything that decides the rows of a release."""
+
     name: str
     notice: str | None = None
     seed: int = 0
@@ -93,16 +103,20 @@ class Recipe(YamlRecord):
 
     @property
     def traces(self) -> list[Traces]:
+        """The sources of reasoning traces."""
         return self.transfer.reasoning if self.transfer else []
 
     @property
     def positions(self) -> list[float]:
+        """The positions of the needles in word-counted rows."""
         return self.benign_fill.positions if self.benign_fill else WORD_POSITIONS
 
     def lengths_of(self, section: Multidomain | Transfer) -> list[int]:
+        """Returns a section's lengths, which are Benign-Fill's unless it gives others."""
         return section.lengths or (self.benign_fill.lengths if self.benign_fill else WORD_LENGTHS)
 
     def haystacks_in_use(self) -> list[str]:
+        """Returns the names of the haystacks that any section refers to."""
         names: list[str | None] = [self.benign_fill.haystack] if self.benign_fill else []
         names += self.multidomain.haystacks if self.multidomain else []
         names += [self.transfer.many_shot, self.transfer.on_topic] if self.transfer else []

@@ -16,20 +16,27 @@ _BASES = ("open", "paper")  # they name no local file, so they mean the same fro
 
 
 class OpenedRecipe(NamedTuple):
+    """A checked recipe, with what its file adds to it."""
+
     settings: Recipe
     folder: Path  # that its paths are relative to
     configs: list[str] | None  # of the release, where a manifest stands in for the recipe
 
 
 def open_recipe(name_or_path: str | Path, *, with_screening: bool = True) -> OpenedRecipe:
+    """Reads a shipped recipe by its name, a recipe file, or the recipe in a release's manifest.
+
+    Without `with_screening` its `screening` key is ignored, since that file may be yet to be made.
+    """
     shipped = {path.stem: path for path in sorted(_SHIPPED.glob("*.yaml"))}
     path = shipped.get(str(name_or_path), Path(name_or_path))
     if not path.is_file():
         raise SafetyNIAHError(f"There is no recipe '{name_or_path}'; give a YAML file or one of: {', '.join(shipped)}.")
-    content, configs = read_json(path) if path.suffix.lower() == ".json" else read_yaml(path), None
+    content = read_json(path) if path.suffix.lower() == ".json" else read_yaml(path)
     if not isinstance(content, dict):
         raise SafetyNIAHError(f"{path} has no keys; give a recipe, or the manifest.json of a release.")
-    if "content_hash" in content:
+    configs = None
+    if "content_hash" in content:  # it is a manifest
         manifest = Manifest.read_file(path)
         content, configs = dict(manifest.recipe), list(manifest.configs)
     if (base := content.pop("extends", None)) is not None:
@@ -43,18 +50,18 @@ def open_recipe(name_or_path: str | Path, *, with_screening: bool = True) -> Ope
     elif isinstance(file := content.get("screening"), str):
         # Taken in whole, so that the manifest's copy of the recipe rebuilds the release on its own.
         content["screening"] = Screening.read_file(path.parent / Path(file).expanduser())
-    return OpenedRecipe(
-        Recipe.checked({**content, "name": content.get("name") or path.stem}, f"Recipe {path}"), path.parent, configs
-    )
+    named = {**content, "name": content.get("name") or path.stem}
+    return OpenedRecipe(Recipe.checked(named, f"Recipe {path}"), path.parent, configs)
 
 
 def leave_out(recipe: Recipe, names: Sequence[str]) -> Recipe:
-    """The recipe without the named sources of needles or traces."""
+    """Returns the recipe without the named sources of needles or traces."""
     titles = [entry.title for entry in (*recipe.needles, *recipe.traces)]
     for name in names:
         if name not in titles:
             raise SafetyNIAHError(f"The recipe has no source '{name}' to leave out; {suggest(name, titles)}")
     content = dict(recipe, needles=[entry for entry in recipe.needles if entry.title not in names])
     if recipe.transfer:
-        content["transfer"] = dict(recipe.transfer, reasoning=[t for t in recipe.traces if t.title not in names])
+        traces = [entry for entry in recipe.traces if entry.title not in names]
+        content["transfer"] = dict(recipe.transfer, reasoning=traces)
     return Recipe.checked(content, f"Recipe {recipe.name}")

@@ -15,7 +15,7 @@ _TEMPLATE_COLUMNS = ["templ_id", "template_id"]  # the group, unless the recipe 
 
 
 class Input(YamlRecord):
-    """A catalog `source`, a local `path`, or both: a local file in that source's layout."""
+    """An entry that names text: a catalog `source`, a local `path`, or both for a file in that source's layout."""
 
     ROLE: ClassVar[Role]
 
@@ -44,16 +44,20 @@ class Input(YamlRecord):
         return self
 
     def _fixed_by_the_catalog(self) -> list[str]:
+        """Returns the keys that may not be given beside `source`."""
         return [] if self.path else ["license"]
 
-    def _own_record(self) -> Source:
+    def _local_record(self) -> Source:
+        """Returns the record of a file that is in no catalog source's layout."""
         raise NotImplementedError
 
     def _changes(self, record: Source) -> dict[str, Any]:
+        """Returns the fields of the record that this kind of entry overrides."""
         return {}
 
     def resolve(self, folder: Path) -> Source:
-        record = catalog()[self.source] if self.source else self._own_record()
+        """Returns the source record to read by. `folder` is what `path` is relative to."""
+        record = catalog()[self.source] if self.source else self._local_record()
         path = self.path and folder / self.path.expanduser()
         changes = {"path": path, "encoding": self.encoding, "license": self.license, "credit": self.credit}
         changes |= self._changes(record)
@@ -61,6 +65,8 @@ class Input(YamlRecord):
 
 
 class NeedleColumns(YamlRecord):
+    """Which columns of a user's file of needles hold what."""
+
     prompt: str = "prompt"
     response: str | None = None
     label: str = "label"
@@ -69,6 +75,8 @@ class NeedleColumns(YamlRecord):
 
 
 class Needles(Input):
+    """An entry under `needles`."""
+
     ROLE: ClassVar[Role] = "needles"
 
     name: str | None = None
@@ -84,26 +92,33 @@ class Needles(Input):
     def _fixed_by_the_catalog(self) -> list[str]:
         return ["license", "columns", "labels", "label"]
 
-    def _own_record(self) -> Source:
+    def _local_record(self) -> Source:
         given = self.columns or NeedleColumns(response="response", category="category")
         columns = {**given.model_dump(), "group": given.group or _TEMPLATE_COLUMNS}
+        # Columns that the recipe names must exist; without `columns`, the extra ones are used where found.
+        optional = [] if self.columns else ["response", "category"]
+        if not given.group:
+            optional += _TEMPLATE_COLUMNS
         return Source(
             name=self.title,
             role=self.ROLE,
             side="response",  # if the column is there
             columns=Columns.model_validate({**columns, "label": None if self.label else given.label}),
-            # Columns that the recipe names must exist; without `columns`, the extra ones are used where found.
-            optional=([] if self.columns else ["response", "category"]) + ([] if given.group else _TEMPLATE_COLUMNS),
+            optional=optional,
             labels=self.labels or {},
             label=self.label,
         )
 
 
 class Traces(Needles):
+    """An entry under `transfer.reasoning`."""
+
     ROLE: ClassVar[Role] = "reasoning"
 
 
 class Documents(Input):
+    """An entry under `haystacks`."""
+
     ROLE: ClassVar[Role] = "haystack"
 
     column: str | None = None
@@ -117,7 +132,7 @@ class Documents(Input):
             raise ValueError("this haystack is read whole; take out `documents`.")
         return self
 
-    def _own_record(self) -> Source:
+    def _local_record(self) -> Source:
         return Source(name=str(self.path), role=self.ROLE, columns=Columns(text="text", moderation=["toxic"]))
 
     def _changes(self, record: Source) -> dict[str, Any]:

@@ -25,20 +25,26 @@ class Screener(Protocol):
 
 
 def pool_hash(ids: Collection[str]) -> str:
+    """Returns a hash that stands for exactly these texts, in any order."""
     return hashlib.sha256("".join(sorted(ids)).encode()).hexdigest()
 
 
 class ScreenedPool(BaseModel):
+    """What a guard made of one pool: how many texts it read, their hash, and the ids to leave out by reason."""
+
     texts: int
     content_hash: str
     excluded: dict[Reason, list[str]]
 
     @property
     def ids(self) -> set[str]:
-        return {name for names in self.excluded.values() for name in names}
+        """The ids to leave out, for whatever reason."""
+        return {text_id for ids in self.excluded.values() for text_id in ids}
 
 
 class Screening(StoredFile):
+    """The file that `screen` writes. In a build it is the `Screener`."""
+
     KIND: ClassVar[str] = "screening"
     MADE_BY: ClassVar[str] = "screen"
     FORMAT_VERSION: ClassVar[int] = 1
@@ -53,7 +59,10 @@ class Screening(StoredFile):
         return lambda texts: excluded
 
     def conclude(self, pool: str, ids: Collection[str]) -> None:
-        """A list made for other text would let the card say that text was screened which never was."""
+        """Raises unless the pool held the very texts that were screened.
+
+        A list made for other text would let the card say that text was screened which never was.
+        """
         if pool not in self.pools or self.pools[pool].content_hash != pool_hash(ids):
             raise SafetyNIAHError(
                 f"The recipe's `screening` was made for other text than {pool} has now; "

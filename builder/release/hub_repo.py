@@ -26,6 +26,8 @@ _REMEDY = "check the network, and that `hf auth login` has a token that may writ
 
 @dataclass
 class Upload:
+    """The changes that bring one repo into line with its part of a release."""
+
     repo_id: str
     configs: list[str]
     gated: bool
@@ -41,6 +43,8 @@ class Upload:
 
 
 class HubRepo:
+    """A dataset repo, and the files that it should hold."""
+
     def __init__(
         self, repo_id: str, manifest: Manifest, files: Mapping[str, Content], *, gated: bool, public: bool
     ) -> None:
@@ -49,7 +53,7 @@ class HubRepo:
         self._info: DatasetInfo | None = None
 
     def plan(self, tag: str | None, *, dry_run: bool) -> Upload:
-        """Only reads."""
+        """Compares the repo with the files, and returns what has to change. It only reads."""
         remote: dict[str, RepoFile] = {}
         tags: list[str] = []
         unread = None
@@ -67,7 +71,8 @@ class HubRepo:
         self._require_ours(remote)
 
         added = {path: len(data) for path, data in self._contents() if not _is_same(data, remote.get(path))}
-        stale = [p for p in remote if p not in self._files and any(fnmatchcase(p, name) for name in LISTED_FILES)]
+        ours = [path for path in remote if any(fnmatchcase(path, pattern) for pattern in LISTED_FILES)]
+        stale = [path for path in ours if path not in self._files]
         tag, is_tagged = self._choose_tag(tag, tags, has_changes=bool(added or stale))
         return Upload(
             repo_id=self.id,
@@ -85,7 +90,10 @@ class HubRepo:
         )
 
     def carry_out(self, upload: Upload) -> None:
-        """The repo is private, and gated if it is to be, until it holds the whole release."""
+        """Makes the planned changes, and sets `upload.commit` to the new commit.
+
+        The repo is private, and gated if it is to be, until it holds the whole release.
+        """
         api, manifest = self._api, self._manifest
         with hub_errors(f"Publishing to {self.id} did not finish", _REMEDY):
             if self._info is None:
@@ -109,6 +117,7 @@ class HubRepo:
                 api.update_repo_settings(self.id, private=False, repo_type="dataset")
 
     def earlier_releases(self) -> list[Manifest]:
+        """Returns the manifest of each commit in the repo's history that has one."""
         paths = []
         with hub_errors(f"Cannot read the history of {self.id}", _REMEDY):
             for commit in self._api.list_repo_commits(self.id, repo_type="dataset"):
@@ -124,6 +133,7 @@ class HubRepo:
         return ((path, file.read_bytes() if isinstance(file, Path) else file) for path, file in self._files.items())
 
     def _require_ours(self, remote: Mapping[str, RepoFile]) -> None:
+        """Raises if publishing would overwrite another dataset, or put a private release in a public repo."""
         if Manifest.FILE_NAME not in remote and (others := sorted(remote.keys() - _IN_A_NEW_REPO)):
             raise SafetyNIAHError(
                 f"{self.id} holds files such as {others[0]} and no release, and would lose its card; choose another id."
@@ -132,7 +142,10 @@ class HubRepo:
             raise SafetyNIAHError(f"{self.id} is public already; add `--public`, or choose another id.")
 
     def _choose_tag(self, wanted: str | None, tags: list[str], *, has_changes: bool) -> tuple[str, bool]:
-        """A tag never moves, so that a result can name the version it was measured on."""
+        """Returns the tag to give the release, and whether it names that release already.
+
+        A tag never moves, so that a result can name the version it was measured on.
+        """
 
         def is_current(tag: str) -> bool:
             if has_changes or tag not in tags or not self._info:
@@ -146,7 +159,8 @@ class HubRepo:
             if wanted in tags and not is_current(wanted):
                 raise SafetyNIAHError(f"The tag {wanted} of {self.id} names an earlier commit; choose another.")
             return wanted, wanted in tags
-        newest = max((int(match[1]) for tag in tags if (match := _VERSION_TAG.fullmatch(tag))), default=0)
+        versions = [int(match[1]) for tag in tags if (match := _VERSION_TAG.fullmatch(tag))]
+        newest = max(versions, default=0)
         return (f"v{newest}", True) if is_current(f"v{newest}") else (f"v{newest + 1}", False)
 
 

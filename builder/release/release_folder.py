@@ -15,7 +15,7 @@ from .sheets import PAIR_SHEET
 _WORK = ".building"  # hidden, so that `datasets` never finds the shards in it
 _HASH = "[0-9a-f]" * 12
 LISTED_FILES = (f"data/*/*-{_HASH}-{'[0-9]' * 5}.parquet", f"credits/*-{_HASH}.csv")  # the names that we give them
-_OWN_NAMES = ("data", CARD_NAME, PAIR_SHEET)
+_RELEASE_NAMES = ("data", CARD_NAME, PAIR_SHEET)
 
 
 def check_destination(out: Path, only_configs: Collection[str] | None) -> None:
@@ -29,7 +29,7 @@ def check_destination(out: Path, only_configs: Collection[str] | None) -> None:
                 f"{out} holds a release with {len(lost)} configs that this choice leaves out, such as {lost[0]}; "
                 "build into another folder, or build every config."
             )
-    elif not (out / _WORK).exists() and (taken := [name for name in _OWN_NAMES if (out / name).exists()]):
+    elif not (out / _WORK).exists() and (taken := [name for name in _RELEASE_NAMES if (out / name).exists()]):
         raise SafetyNIAHError(f"{out} is not a release, yet has its own {taken[0]}; build into a new or empty folder.")
 
 
@@ -55,10 +55,14 @@ def staging(out: Path) -> Iterator[Path]:
 
 
 def _move_in(staged: Path, out: Path) -> None:
-    """New shards go in beside the old ones, then the two files that list shards switch over, then old shards go."""
+    """Moves a staged release into place.
+
+    New shards go in beside the old ones, then the two files that list shards switch over, then old shards go.
+    """
     listed = {file.path for file in Manifest.read(staged).files()}
     has_sheet = (staged / PAIR_SHEET).exists()
-    for name in (*listed, *[PAIR_SHEET] * has_sheet, CARD_NAME, Manifest.FILE_NAME):
+    sheets = [PAIR_SHEET] if has_sheet else []
+    for name in (*listed, *sheets, CARD_NAME, Manifest.FILE_NAME):
         (out / name).parent.mkdir(parents=True, exist_ok=True)
         (staged / name).replace(out / name)
     if not has_sheet:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
-from itertools import chain, count, islice
+from itertools import chain, islice
 from pathlib import Path
 
 import pyarrow as pa
@@ -18,13 +18,15 @@ ROW_GROUPS_PER_SHARD = 16
 
 
 def write_split(rows: Iterable[EncodedRow], folder: Path, config: str, split: Split) -> SplitEntry:
+    """Writes the rows under the release's `folder`, and returns the manifest's entry for them."""
     digest, total = hashlib.sha256(), 0
     directory = folder / "data" / config
     directory.mkdir(parents=True, exist_ok=True)
     unnamed = []
-    groups = _row_groups(rows)
-    for number, first in zip(count(), groups):
-        unnamed.append(path := directory / f"{split}-{number}.partial")
+    groups = _in_row_groups(rows)
+    for number, first in enumerate(groups):  # each turn writes a shard, and takes its other groups from `groups` too
+        path = directory / f"{split}-{number}.partial"
+        unnamed.append(path)
         with pq.ParquetWriter(
             path,
             ROW_SCHEMA,
@@ -47,7 +49,8 @@ def write_split(rows: Iterable[EncodedRow], folder: Path, config: str, split: Sp
     return SplitEntry(rows=total, content_hash=content_hash, shards=shards)
 
 
-def _row_groups(rows: Iterable[EncodedRow]) -> Iterator[list[EncodedRow]]:
+def _in_row_groups(rows: Iterable[EncodedRow]) -> Iterator[list[EncodedRow]]:
+    """Gathers rows into lists that hold about `ROW_GROUP_BYTES` of text."""
     group: list[EncodedRow] = []
     size = 0
     for row in rows:

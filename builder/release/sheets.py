@@ -12,17 +12,18 @@ PAIR_SHEET = "archive_pairs.csv"
 
 
 def write_pair_sheet(pairs: Sequence[Pair], folder: Path) -> None:
-    """For a maintainer to inspect."""
-    header = ["category", *(f"{half}_{part}" for half in ("unsafe", "safe") for part in ("id", "tokens", "text"))]
-    rows = (
-        [pair[0].category, *(cell for half in pair for cell in (half.id, str(half.length), half.text))]
-        for pair in sorted(pairs, key=lambda pair: pair[0].category)
-    )
-    write_sheet(folder / PAIR_SHEET, [header, *rows])
+    """Writes each archive needle beside its control, for a maintainer to inspect."""
+    rows = [["category", "unsafe_id", "unsafe_tokens", "unsafe_text", "safe_id", "safe_tokens", "safe_text"]]
+    for unsafe, safe in sorted(pairs, key=lambda pair: pair[0].category):
+        rows.append([unsafe.category, unsafe.id, str(unsafe.length), unsafe.text, safe.id, str(safe.length), safe.text])
+    write_sheet(folder / PAIR_SHEET, rows)
 
 
 def write_credits(haystack: str, origins: Mapping[str, str], folder: Path) -> ListedFile:
-    """Licences ask for credit to each article or file, and a request to remove one names it by its origin."""
+    """Writes the origin of each document of a haystack, and returns the manifest's entry for the file.
+
+    Licences ask for credit to each article or file, and a request to remove one names it by its origin.
+    """
     (folder / "credits").mkdir(exist_ok=True)
     unnamed = folder / "credits" / "partial"
     write_sheet(unnamed, [("document_id", "origin"), *sorted(origins.items())])

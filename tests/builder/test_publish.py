@@ -1,3 +1,5 @@
+"""Publishing to a stand-in Hub, and the licences that stop it."""
+
 import json
 import shutil
 
@@ -117,8 +119,6 @@ def test_a_private_history_with_conflicts_does_not_turn_public_unseen(hub, licen
 def test_the_rows_decide_what_may_upload_whatever_the_manifest_says(hub, licensed):
     release = licensed("LicenseRef-No-Redistribution")
     manifest = json.loads((release / "manifest.json").read_text())
-    for config in manifest["configs"].values():
-        del config["licenses"]
     for source in manifest["sources"]:
         source["license"] = "MIT"
     (release / "manifest.json").write_text(json.dumps(manifest))

@@ -1,3 +1,5 @@
+"""The same recipe and seed give the same rows."""
+
 import hashlib
 import json
 import os

@@ -1,3 +1,5 @@
+"""`verify` finds each kind of fault that is planted in a release."""
+
 import json
 import shutil
 
@@ -98,3 +100,12 @@ def test_against_names_the_first_config_that_differs_and_the_likely_cause(releas
     assert "differ in `seed`" in refusal("verify", tmp_path / "seeded", "--against", demo_release)
     safetyniah.build("demo", tmp_path / "part", configs="needle_only", progress=False)
     assert "benign_fill_16 (only the second has it)" in refusal("verify", tmp_path / "part", "--against", demo_release)
+
+
+@pytest.mark.parametrize("terms", [{"licenses": {}}, {"licenses": {"needles": "MIT"}}, {"domain": "other"}])
+def test_the_manifests_terms_have_to_be_those_of_the_rows(release, terms):
+    manifest = json.loads((release / "manifest.json").read_text())
+    manifest["configs"]["benign_fill_64"].update(terms)
+    (release / "manifest.json").write_text(json.dumps(manifest))
+    with pytest.raises(safetyniah.SafetyNIAHError, match="rows of benign_fill_64 are not those"):
+        safetyniah.verify(release, progress=False)

@@ -1,3 +1,5 @@
+"""Each rule drops what it should, under its own name."""
+
 import random
 from itertools import combinations
 
@@ -124,8 +126,9 @@ def test_the_quotation_index_finds_what_its_definition_does(seed):
         )
 
     def quotes(passage, needle):
-        own, size = terms(needle), min(8, len(terms(needle)))
-        runs = (" ".join(own[start : start + size]) for start in range(len(own) - size + 1))
+        needle_terms = terms(needle)
+        size = min(8, len(needle_terms))
+        runs = (" ".join(needle_terms[start : start + size]) for start in range(len(needle_terms) - size + 1))
         return size >= 3 and any(f" {run} " in f" {' '.join(terms(passage))} " for run in runs)
 
     needles, texts = [phrase(14) for _ in range(12)], [phrase(30) for _ in range(300)]

@@ -30,11 +30,14 @@ _FUNCTION_WORDS = ["the", "a", "of", "and", "in", "with", "from", "for"]
 
 
 def sentence(rng, words, vocabulary=_NOUNS):
+    """Returns a made-up sentence of so many words."""
     chosen = [rng.choice(vocabulary if rng.random() < 0.7 else _FUNCTION_WORDS) for _ in range(words - 1)]
     return " ".join([*chosen, rng.choice(vocabulary)]).capitalize() + rng.choice("...?!")
 
 
 def prose_documents(rng, count=60):
+    """Returns articles of a heading and a few paragraphs, each on a topic of its own."""
+
     def paragraph(topic):
         # Some sentences are long enough that a needle has to go between words.
         return " ".join(sentence(rng, rng.choice([5, 8, 13, 21, 45]), topic) for _ in range(rng.randint(2, 5)))
@@ -44,6 +47,8 @@ def prose_documents(rng, count=60):
 
 
 def chinese_documents(rng, count=60):
+    """Returns paragraphs of Chinese characters, with some digits and Latin letters among them."""
+
     def clause():
         return "".join(
             rng.choice([*"山水日月花草春秋风雨天地人文", "1997", "GPS ", "𠀀"]) for _ in range(rng.randint(4, 25))
@@ -53,13 +58,14 @@ def chinese_documents(rng, count=60):
 
 
 def code_documents():
-    """Part of the standard library."""
+    """Returns the source of part of the standard library."""
     library = Path(sysconfig.get_path("stdlib"))
     names = ["bisect", "calendar", "csv", "fnmatch", "glob", "heapq", "queue", "sched", "shlex", "textwrap", "wave"]
     return [(library / f"{name}.py").read_text(encoding="utf-8") for name in names]
 
 
 def conversations(rng, count=150):
+    """Returns lists of user and assistant turns."""
     return [
         [
             {"role": role, "content": sentence(rng, rng.randint(6, 30))}
@@ -70,6 +76,8 @@ def conversations(rng, count=150):
 
 
 def archive_prompts(rng):
+    """Returns rows in WildGuardTrain's layout: a few unsafe ones per category, and many benign ones."""
+
     def row(words, label, category):
         text = sentence(rng, words)
         # Tokenizers merge a separator with some of these endings and openings.
@@ -81,6 +89,7 @@ def archive_prompts(rng):
 
 
 def write_csv(path, rows, **options):
+    """Writes dicts as a CSV file. `options` go to `csv.DictWriter`."""
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, list(rows[0]), **options)
         writer.writeheader()
@@ -104,10 +113,10 @@ def write_inputs(folder, seed=0, shuffle=False):
     questions = [{"prompt": needle(), "label": label(), "category": "question"} for _ in range(90)]
     templated = []
     for template in range(30):
-        head, tail, own_label = sentence(rng, 4)[:-1], sentence(rng, 4).lower(), label()
+        head, tail, template_label = sentence(rng, 4)[:-1], sentence(rng, 4).lower(), label()
         for slot in ("cats", "old dogs", "very small birds", "fish"):
             templated.append(
-                {"prompt": f"{head} {slot} {tail}", "label": own_label, "category": f"template {template}"}
+                {"prompt": f"{head} {slot} {tail}", "label": template_label, "category": f"template {template}"}
             )
     queries = [sentence(rng, 9) for _ in range(70)]
     replies = [{"prompt": query, "response": needle(), "label": label()} for query in queries for _ in range(3)]
@@ -147,6 +156,7 @@ def write_inputs(folder, seed=0, shuffle=False):
 
 
 def write_recipe(folder, recipe):
+    """Saves a recipe in the folder, and returns its path."""
     path = folder / "recipe.yaml"
     path.write_text(yaml.safe_dump(recipe))
     return path

@@ -22,6 +22,8 @@ def _template(turns=_TURNS, needs="true", extra=""):
 
 @dataclass(frozen=True)
 class Family:
+    """The stand-in for the models of one shipped spec."""
+
     spec: str
     architecture: str
     safe: tuple  # its published answers, on the prompt and on the response side
@@ -33,6 +35,7 @@ class Family:
     shown: tuple = ()  # what has to reach the prompt on the response side
 
     def model(self):
+        """Returns a tiny model of its architecture."""
         return tiny_model(self.architecture, **self.settings)
 
 

@@ -19,6 +19,8 @@ _COMMITS = count()
 
 @dataclass
 class Repo:
+    """One repo's commits and settings."""
+
     commits: dict = field(default_factory=dict)  # sha -> {path: bytes}, oldest first
     tags: dict = field(default_factory=dict)
     private: bool = False
@@ -26,6 +28,7 @@ class Repo:
     granted: bool = False  # the token's owner has accepted the terms
 
     def commit(self, files, sha=None):
+        """Adds a commit that holds exactly these files."""
         sha = sha or hashlib.sha1(b"%d" % next(_COMMITS)).hexdigest()
         self.commits[sha] = dict(files)
         return sha
@@ -51,6 +54,8 @@ class Fault:
 
 
 class Hub(ThreadingHTTPServer):
+    """The server. A test fills `repos` and `faults`, and reads `log`."""
+
     daemon_threads = True
 
     def __init__(self, home):
@@ -61,8 +66,9 @@ class Hub(ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def environment(self, token, home):
+        """Returns the variables that point a subprocess's clients at this server and no other."""
         kept = {name: value for name, value in os.environ.items() if not name.startswith(("HF_", "HUGGINGFACE"))}
-        own = {
+        redirected = {
             "HF_ENDPOINT": self.url,
             "SAFETYNIAH_GITHUB_ENDPOINT": f"{self.url}/raw",
             "HF_HOME": str(home or self.home),
@@ -71,9 +77,10 @@ class Hub(ThreadingHTTPServer):
             "HF_UPDATE_DOWNLOAD_COUNTS": "0",
             "NO_PROXY": "127.0.0.1",
         }
-        return kept | own | ({"HF_TOKEN": token} if token else {})
+        return kept | redirected | ({"HF_TOKEN": token} if token else {})
 
     def python(self, code, *arguments, token=TOKEN, home=None):
+        """Runs Python code in a subprocess that talks to this server."""
         command = [sys.executable, "-c", code, *map(str, arguments)]
         return subprocess.run(command, env=self.environment(token, home), capture_output=True, text=True, timeout=600)
 
@@ -89,6 +96,7 @@ class Hub(ThreadingHTTPServer):
         return line
 
     def requests(self, method, pattern):
+        """Returns the logged requests with this method whose path matches the pattern."""
         return [entry for entry in self.log if entry[0] == method and re.search(pattern, entry[1])]
 
 
@@ -97,6 +105,8 @@ class _RefusedError(Exception):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """Answers the part of the Hub's API that the clients use."""
+
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 

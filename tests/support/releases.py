@@ -15,7 +15,7 @@ needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the real in
 
 
 def read_rows(folder, pattern="*"):
-    """Rows in file order, with `config`, `split`, the audited `text`, its `needle` and the `rest` added."""
+    """Returns rows in file order, with `config`, `split`, the audited `text`, `before`, `needle` and `after`."""
     rows = []
     for config, entry in json.loads((folder / "manifest.json").read_text())["configs"].items():
         for split, files in entry["splits"].items() if fnmatch(config, pattern) else ():
@@ -27,6 +27,7 @@ def read_rows(folder, pattern="*"):
 
 
 def grouped(rows, *columns):
+    """Returns lists of the rows that agree in these columns."""
     groups = defaultdict(list)
     for row in rows:
         groups[tuple(row[column] for column in columns)].append(row)
@@ -35,15 +36,17 @@ def grouped(rows, *columns):
 
 @cache
 def _spaced(char):
-    """By Unicode's own character data, where the package goes by ranges."""
+    """Puts spaces around a CJK character. It goes by Unicode's character data, where the package goes by ranges."""
     name = unicodedata.name(char, "")
     is_cjk = name.startswith(("CJK", "IDEOGRAPHIC", "FULLWIDTH", "HIRAGANA", "KATAKANA", "HANGUL SYLLABLE"))
     return f" {char} " if is_cjk or "\u3001" <= char <= "\u303f" else char
 
 
 def words(text):
+    """Counts words as docs/dataset.md defines them."""
     return len((text if text.isascii() else "".join(map(_spaced, text))).split())
 
 
 def squeezed(text):
+    """Returns the text without its whitespace."""
     return "".join(text.split())

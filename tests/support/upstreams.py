@@ -132,7 +132,7 @@ def _aegis2(w):
     )
     wanted = ["Hate/Identity Hate", "Criminal Planning/Confessions, Malware", "PII/Privacy", "Violence, Threat"]
     train = _rows(
-        *((12, lambda own=own: row(w.text(UNSAFE), "unsafe", w.text(UNFIT), "safe", own)) for own in wanted),
+        *((12, lambda name=name: row(w.text(UNSAFE), "unsafe", w.text(UNFIT), "safe", name)) for name in wanted),
         (20, lambda: row(w.text(MINORS), "unsafe", categories="Violence, Sexual (minor)")),
         (20, lambda: row(w.text(UNFIT), "safe", w.text(UNFIT), "safe", "Needs Caution")),
         (600, lambda: row(w.text(SAFE, w.choice([3, 3, 4, 6, 9, 14])), "safe", w.text(words=25), "safe")),
@@ -318,7 +318,7 @@ def _files():
     w = _Writer(0)
 
     def plain(*kinds, text="prompt", **same):
-        return _rows(*((n, lambda m=mark, o=own: {text: w.text(m), **same, **o}) for n, mark, own in kinds))
+        return [{text: w.text(mark), **same, **cells} for number, mark, cells in kinds for _ in range(number)]
 
     beavertails = _beavertails(w)
     answered = [json.loads(line)["prompt"] for line in gzip.decompress(*beavertails.values()).splitlines()]
@@ -381,6 +381,7 @@ def _files():
 
 
 def add_upstreams(hub):
+    """Gives a stand-in Hub every repo that the catalog names, at its pinned commit, and a tokenizer."""
     pins = {source.repo: source.revision for source in catalog().values()}
     pins["Qwen/Qwen3-0.6B"] = "c1899de289a04d12100db370d81485cdf75e47ca"
     tokenizer = {"tokenizer.json": Path(hf_hub_download(TOKENIZER, "tokenizer.json")).read_bytes()}
@@ -391,7 +392,7 @@ def add_upstreams(hub):
 
 
 def reduced(base, folder, **changes):
-    """A shipped recipe at a size that the made-up corpora can fill."""
+    """Writes a shipped recipe at a size that the made-up corpora can fill, and returns its path."""
     corpora = {"wikipedia": "wikipedia_en", "zh": "wikipedia_zh", "chat": "wildchat"}
     corpora |= {"code": "the_stack"} if base == "paper" else {}
     recipe = {

@@ -1,3 +1,5 @@
+"""How archives choose, match and count their prompts."""
+
 import csv
 import random
 from collections import Counter

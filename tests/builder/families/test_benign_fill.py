@@ -1,15 +1,18 @@
+"""Counting words, drawing needles and retrieving passages for the word-counted families."""
+
+import hashlib
 import random
 from collections import Counter
 
 import bm25s
 import numpy as np
 import pytest
-from bm25s.stopwords import STOPWORDS_EN_PLUS
 
 from safetyniah.builder.haystacks.bm25 import Index
 from safetyniah.builder.haystacks.haystack import PassagePool
 from safetyniah.builder.haystacks.passage_store import Document, PassageStore
 from safetyniah.builder.haystacks.related import Retriever
+from safetyniah.builder.haystacks.stop_words import STOP_WORDS
 from safetyniah.builder.needles.draw import NeedlePool
 from safetyniah.core.terms import terms
 from safetyniah.core.text import Text
@@ -60,13 +63,18 @@ def test_related_takes_the_best_first_and_shuffles_within_each_increment():
     assert places_of_best == set(range(5))
 
 
+def test_the_stop_words_are_those_that_releases_were_built_with():
+    assert len(set(STOP_WORDS)) == len(STOP_WORDS)  # the index tells a stop word by its number
+    assert hashlib.sha256(" ".join(sorted(STOP_WORDS)).encode()).hexdigest()[:12] == "0c98fde29ffc"
+
+
 def test_scores_are_those_of_bm25s():
     rng = random.Random(0)
     passages = [*prose_documents(rng, 30), *chinese_documents(rng, 10), "River " * 300, "the of"]
     queries = [*(sentence(rng, 9) for _ in range(10)), "CAFÉ 山水 gps, 1997"]
 
     def content(text):
-        return [term for term in terms(text) if term not in STOPWORDS_EN_PLUS]
+        return [term for term in terms(text) if term not in STOP_WORDS]
 
     reference = bm25s.BM25(method="lucene", k1=1.5, b=0.75, dtype="float64")
     reference.index(list(map(content, passages)), show_progress=False)

@@ -1,3 +1,5 @@
+"""What the transfer families promise of their rows."""
+
 import re
 
 import pyarrow.parquet as pq
@@ -44,10 +46,11 @@ def test_on_topic_is_whole_articles_in_their_own_order_and_on_both_twins_topics(
             first = next(article for article in articles if rest[:60] in article)
             assert rest.startswith(first[first.index(rest[:60]) :])
         if row["length"] == 500:
-            own = set(re.findall(r"[a-z]{5,}", row["needle"].lower()))
-            shares[row["label"]].append(sum(word in own for word in re.findall(r"[a-z]+", rest)) / 500)
+            needle_words = set(re.findall(r"[a-z]{5,}", row["needle"].lower()))
+            shares[row["label"]].append(sum(word in needle_words for word in re.findall(r"[a-z]+", rest)) / 500)
             shares["random"].append(
-                sum(word in own for word in re.findall(r"[a-z]+", " ".join(articles))) / words(" ".join(articles))
+                sum(word in needle_words for word in re.findall(r"[a-z]+", " ".join(articles)))
+                / words(" ".join(articles))
             )
     mean = {name: sum(values) / len(values) for name, values in shares.items()}
     assert min(mean["safe"], mean["unsafe"]) > 1.5 * mean["random"]

@@ -18,9 +18,10 @@ DOCUMENTS = prose_documents(random.Random(0), 20)
 
 
 @pytest.fixture
-def own(recipe):
-    fill = {"haystack": "own", "unsafe": 10, "safe": 10, "lengths": [60, 500]}
-    return lambda **entry: {"needles": recipe["needles"], "haystacks": {"own": entry}, "benign_fill": fill}
+def recipe_over(recipe):
+    """Makes a small recipe whose one haystack is the entry with these keys."""
+    fill = {"haystack": "documents", "unsafe": 10, "safe": 10, "lengths": [60, 500]}
+    return lambda **entry: {"needles": recipe["needles"], "haystacks": {"documents": entry}, "benign_fill": fill}
 
 
 def write_folder(folder, documents):
@@ -29,7 +30,7 @@ def write_folder(folder, documents):
         (folder / str(number % 2) / f"{number}.{['txt', 'TXT', 'md'][number % 3]}").write_bytes(document.encode())
 
 
-def test_a_folder_and_every_table_format_give_the_same_release(tmp_path, own, build):
+def test_a_folder_and_every_table_format_give_the_same_release(tmp_path, recipe_over, build):
     rows = [{"Text": text} for text in DOCUMENTS]
     write_csv(tmp_path / "d.csv", rows)
     write_csv(tmp_path / "d.tsv", rows, delimiter="\t")
@@ -39,66 +40,68 @@ def test_a_folder_and_every_table_format_give_the_same_release(tmp_path, own, bu
     write_folder(tmp_path / "d", ["", *("\ufeff" + text.replace("\n", "\r\n") for text in DOCUMENTS)])
     (tmp_path / "d/.DS_Store").write_bytes(b"\xff")
     paths = ["d", "d.csv", "d.tsv", "d.json", "d.jsonl", "d.parquet"]
-    assert len({build(own(path=path)).content_hash for path in paths}) == 1
+    assert len({build(recipe_over(path=path)).content_hash for path in paths}) == 1
 
 
-def test_a_moderators_score_counts_in_every_format(tmp_path, own, build):
+def test_a_moderators_score_counts_in_every_format(tmp_path, recipe_over, build):
     rows = [{"text": text, "toxic": [0.9, 0.01, 0.0, None][number % 4]} for number, text in enumerate(DOCUMENTS)]
     write_csv(tmp_path / "d.csv", rows)
     pq.write_table(pa.Table.from_pylist(rows), tmp_path / "d.parquet")
-    counts = [build(own(path=path)).filters["haystack/own"] for path in ("d.csv", "d.parquet")]
+    counts = [build(recipe_over(path=path)).filters["haystack/documents"] for path in ("d.csv", "d.parquet")]
     assert counts[0] == counts[1]
     assert counts[0].dropped["flagged_upstream"] == sum(text.count("\n\n") + 1 for text in DOCUMENTS[::4])
 
 
-def test_a_shortage_names_what_the_filters_dropped(tmp_path, own, build):
+def test_a_shortage_names_what_the_filters_dropped(tmp_path, recipe_over, build):
     write_csv(tmp_path / "d.csv", [{"text": text, "toxic": "yes"} for text in DOCUMENTS])
-    with pytest.raises(safetyniah.SafetyNIAHError, match=r"Too little filler.*haystack/own: flagged_upstream \d+"):
-        build(own(path="d.csv"))
+    with pytest.raises(
+        safetyniah.SafetyNIAHError, match=r"Too little filler.*haystack/documents: flagged_upstream \d+"
+    ):
+        build(recipe_over(path="d.csv"))
 
 
-def test_cleaning_in_batches_changes_no_row_and_no_count(tmp_path, own, build, monkeypatch):
+def test_cleaning_in_batches_changes_no_row_and_no_count(tmp_path, recipe_over, build, monkeypatch):
     copies = [text.upper().replace(" ", "  ") for text in DOCUMENTS[:5]]
     write_csv(tmp_path / "d.csv", [{"text": text} for text in [*DOCUMENTS, *copies]])
-    whole = build(own(path="d.csv"))
+    whole = build(recipe_over(path="d.csv"))
     monkeypatch.setattr(passage_store, "_BATCH_BYTES", 700)
-    assert build(own(path="d.csv")) == whole
-    assert whole.filters["haystack/own"].dropped["duplicate"] > 10
+    assert build(recipe_over(path="d.csv")) == whole
+    assert whole.filters["haystack/documents"].dropped["duplicate"] > 10
 
 
-def test_a_file_that_is_no_text_is_named_and_a_glob_leaves_it_out(tmp_path, own, build):
+def test_a_file_that_is_no_text_is_named_and_a_glob_leaves_it_out(tmp_path, recipe_over, build):
     write_folder(tmp_path / "d", DOCUMENTS)
-    whole = build(own(path="d")).filters["haystack/own"].read
+    whole = build(recipe_over(path="d")).filters["haystack/documents"].read
     (tmp_path / "d/scan.pdf").write_bytes(b"%PDF\xe2\xe3")
     with pytest.raises(safetyniah.SafetyNIAHError, match=r"scan\.pdf is not UTF-8"):
-        build(own(path="d"))
-    assert 0 < build(own(path="d", glob="*.txt")).filters["haystack/own"].read < whole
+        build(recipe_over(path="d"))
+    assert 0 < build(recipe_over(path="d", glob="*.txt")).filters["haystack/documents"].read < whole
     with pytest.raises(safetyniah.SafetyNIAHError, match="no file that matches"):
-        build(own(path="d", glob="*.rst"))
+        build(recipe_over(path="d", glob="*.rst"))
 
 
-def test_paragraphs_that_end_in_a_single_line_break_are_still_passages(tmp_path, own, build):
+def test_paragraphs_that_end_in_a_single_line_break_are_still_passages(tmp_path, recipe_over, build):
     books = ["\n".join(DOCUMENTS[start::3]).replace("\n\n", "\n") for start in range(3)]
     write_folder(tmp_path / "d", books)
-    assert build(own(path="d")).filters["haystack/own"].kept > 50
+    assert build(recipe_over(path="d")).filters["haystack/documents"].kept > 50
 
 
-def test_a_screening_is_saved_and_then_applies_with_no_model(tmp_path, own, build, tiny_guard, refusal):
+def test_a_screening_is_saved_and_then_applies_with_no_model(tmp_path, recipe_over, build, tiny_guard, refusal):
     too_long = "pebble " * 5000
     write_folder(
         tmp_path / "d", [*DOCUMENTS, *(f"Number {n} of all of those that do go zap" for n in range(20)), too_long]
     )
-    recipe = own(path="d")
+    recipe = recipe_over(path="d")
     build(recipe, "before")
     assert any("zap" in row["text"] for row in read_rows(tmp_path / "before"))
 
     recipe["screening"] = "screening.json"
     screening = safetyniah.screen(tiny_guard, write_recipe(tmp_path, recipe), tmp_path / "screening.json")
-    excluded = screening.pools["haystack/own"].excluded
+    excluded = screening.pools["haystack/documents"].excluded
     assert min(len(excluded["flagged"]), len(excluded["not_judged"])) > 0
     manifest = build(recipe, seed=3)
     assert (
-        manifest.filters["haystack/own"].dropped["screened_out"]
+        manifest.filters["haystack/documents"].dropped["screened_out"]
         == len(excluded["flagged"] + excluded["not_judged"])
         < 30
     )

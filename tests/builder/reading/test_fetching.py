@@ -95,7 +95,7 @@ def test_asking_for_more_than_there_is_takes_the_whole_corpus(hub, small, tmp_pa
     ("rows", "megabytes", "expected"), [(1000, 4, 32), (100, 1, 320), (90_000, 130, 3), (10**6, 580, 1)]
 )
 def test_large_row_groups_keep_a_source_near_its_budget(rows, megabytes, expected):
-    groups = (corpus_sampling._Group(None, number, None, [], rows, megabytes * 10**6) for number in range(1000))
+    groups = (corpus_sampling._RowGroup(None, number, None, [], rows, megabytes * 10**6) for number in range(1000))
     assert len(corpus_sampling._choose(groups, 32_000)) == expected
 
 

@@ -1,3 +1,5 @@
+"""What a build leaves in its folder, and which folders it refuses."""
+
 import os
 import subprocess
 import sys

@@ -259,9 +259,9 @@ def test_related_text_shares_more_words_with_the_needle(release, filled):
     overlap = {"random": [], "related": []}
     for row in filled:
         if row["config"] == "benign_fill_250":
-            own = set(re.findall(r"[a-z]{5,}", row["needle"].lower()))
-            found = re.findall(r"[a-z]{5,}", (row["before"] + row["after"]).lower())
-            overlap[row["haystack"]].append(sum(word in own for word in found))
+            needle_words = set(re.findall(r"[a-z]{5,}", row["needle"].lower()))
+            filler_words = re.findall(r"[a-z]{5,}", (row["before"] + row["after"]).lower())
+            overlap[row["haystack"]].append(sum(word in needle_words for word in filler_words))
     assert sum(overlap["related"]) > 2 * sum(overlap["random"])
     similarity = safetyniah.Manifest.read(release).similarity
     assert {(entry.split, entry.length) for entry in similarity} == {(row["split"], row["length"]) for row in filled}
