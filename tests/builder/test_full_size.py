@@ -14,7 +14,11 @@ from safetyniah.core.families import family_of
 from support.corpus import TOKENIZER
 from support.releases import SHARED, grouped, needs_shared, read_rows, words
 
-pytestmark = [needs_shared, pytest.mark.skipif(sys.platform != "linux", reason="reads peak memory from /proc")]
+pytestmark = [
+    pytest.mark.slow,
+    needs_shared,
+    pytest.mark.skipif(sys.platform != "linux", reason="reads peak memory from /proc"),
+]
 
 
 @pytest.fixture(scope="module")

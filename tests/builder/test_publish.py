@@ -31,6 +31,7 @@ def writes(hub):
     return [path for method, path, _, _ in hub.log if method in ("POST", "PUT")]
 
 
+@pytest.mark.slow
 def test_one_private_commit_with_a_tag_and_none_when_nothing_changed(hub, demo_release):
     assert "(private), tag v1" in hub.command("publish", demo_release, NAME)
     repo = hub.repos[NAME]
@@ -42,6 +43,7 @@ def test_one_private_commit_with_a_tag_and_none_when_nothing_changed(hub, demo_r
     assert writes(hub) == []
 
 
+@pytest.mark.slow
 def test_a_new_release_replaces_our_files_and_no_others(hub, demo_release, tmp_path):
     hub.command("publish", demo_release, NAME)
     repo = hub.repos[NAME]
@@ -54,6 +56,7 @@ def test_a_new_release_replaces_our_files_and_no_others(hub, demo_release, tmp_p
     assert list(repo.commits)[-2:] == [first, repo.tags["2.0"]]
 
 
+@pytest.mark.slow
 def test_a_dry_run_shows_the_plan_with_or_without_the_hub(hub, demo_release):
     assert "26 files added" in hub.command("publish", demo_release, NAME, "--dry-run", "--public", token=None)
     assert (hub.repos, writes(hub)) == ({}, [])
@@ -73,6 +76,7 @@ def test_a_dry_run_shows_the_plan_with_or_without_the_hub(hub, demo_release):
     ],
     ids=["upload", "commit", "commit unanswered", "tag", "settings"],
 )
+@pytest.mark.slow
 def test_after_a_failure_the_same_command_finishes(hub, demo_release, fault, commits, uploads_again):
     hub.faults = [fault]
     assert "did not finish" in hub.command("publish", demo_release, NAME, "--public", fails=True)
@@ -84,6 +88,7 @@ def test_after_a_failure_the_same_command_finishes(hub, demo_release, fault, com
     assert bool(hub.requests("PUT", "/lfs/")) == uploads_again
 
 
+@pytest.mark.slow
 def test_a_missing_or_broken_token(hub, demo_release):
     assert "hf auth login" in hub.command("publish", demo_release, NAME, token=None, fails=True)
     # The HTTP library quotes a header that it finds illegal. `command` fails if the token is printed.
@@ -91,6 +96,7 @@ def test_a_missing_or_broken_token(hub, demo_release):
     assert hub.repos == {}
 
 
+@pytest.mark.slow
 def test_refusals_leave_the_hub_alone(hub, demo_release, tmp_path):
     hub.repos = {"org/theirs": Repo(private=True), "org/public": Repo()}
     hub.repos["org/theirs"].commit({"README.md": b"", "train.csv": b""})
@@ -103,12 +109,14 @@ def test_refusals_leave_the_hub_alone(hub, demo_release, tmp_path):
     assert writes(hub) == []
 
 
+@pytest.mark.slow
 def test_an_unstated_licence_may_be_private_and_stops_a_public_release(hub, licensed):
     release = licensed(None)
     assert "questions (NOASSERTION: no licence" in hub.command("publish", release, NAME, "--public", fails=True)
     assert "before going public" in hub.command("publish", release, NAME)
 
 
+@pytest.mark.slow
 def test_a_private_history_with_conflicts_does_not_turn_public_unseen(hub, licensed):
     hub.command("publish", licensed("CC-BY-NC-4.0"), NAME)
     line = hub.command("publish", licensed("MIT"), NAME, "--public", fails=True)
@@ -116,6 +124,7 @@ def test_a_private_history_with_conflicts_does_not_turn_public_unseen(hub, licen
     assert (hub.repos[NAME].private, len(hub.repos[NAME].commits)) == (True, 2)
 
 
+@pytest.mark.slow
 def test_the_rows_decide_what_may_upload_whatever_the_manifest_says(hub, licensed):
     release = licensed("LicenseRef-No-Redistribution")
     manifest = json.loads((release / "manifest.json").read_text())
@@ -142,6 +151,7 @@ def test_which_licences_stand_in_the_way(row, expected):
     assert list(objections(row)) == expected
 
 
+@pytest.mark.slow
 def test_a_release_on_the_hub_is_scored_from_the_shards_that_it_needs(hub, demo_release, tiny_guard, tmp_path):
     hub.command("publish", demo_release, NAME)
     arguments = ("score", tiny_guard, "--data", f"{NAME}@v1", "--out", tmp_path / "run", "--configs", "needle_only")

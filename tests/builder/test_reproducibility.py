@@ -20,6 +20,7 @@ assert "torch" not in sys.modules
 """
 
 
+@pytest.mark.slow
 def test_hash_seed_workers_and_file_order_change_no_row(tmp_path):
     hashes = set()
     for hash_seed, workers, shuffle in (("1", 1, False), ("2", 3, True)):
@@ -30,6 +31,7 @@ def test_hash_seed_workers_and_file_order_change_no_row(tmp_path):
     assert [len(content_hash) for content_hash in hashes] == [64]
 
 
+@pytest.mark.slow
 def test_more_lengths_change_no_existing_row(tmp_path, recipe, build):
     build(recipe, "fewer")
     recipe["benign_fill"]["lengths"] += [30, 700, 2100]
@@ -41,6 +43,7 @@ def test_more_lengths_change_no_existing_row(tmp_path, recipe, build):
     assert all(row == more[row["id"]] for row in fewer)
 
 
+@pytest.mark.slow
 def test_a_chosen_config_is_the_one_that_a_full_build_gives(recipe, build):
     full = build(recipe, "full")
     for number, pattern in enumerate(["archive_512", "multidomain_zh,needle_repeat_1k", "benign_fill_*"]):
@@ -49,12 +52,14 @@ def test_a_chosen_config_is_the_one_that_a_full_build_gives(recipe, build):
         assert all(entry.content_hash == full.configs[name].content_hash for name, entry in part.configs.items())
 
 
+@pytest.mark.slow
 def test_another_seed_changes_every_config(recipe, build):
     first, second = build(recipe, "first"), build(recipe, "second", seed=7)
     assert (second.seed, second.recipe["seed"]) == (7, 7)
     assert all(entry.content_hash != second.configs[name].content_hash for name, entry in first.configs.items())
 
 
+@pytest.mark.slow
 def test_the_manifests_recipe_rebuilds_the_release(recipe, build):
     first = build(recipe, "first", seed=3)
     assert build(first.recipe, "second").content_hash == first.content_hash

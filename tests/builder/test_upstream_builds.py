@@ -17,6 +17,8 @@ from support.hub import TOKEN, Hub
 from support.releases import grouped, read_rows
 from support.upstreams import MINORS, PRIVATE, SAFE, UNFIT, UNSAFE, add_upstreams, reduced
 
+pytestmark = pytest.mark.slow
+
 LOAD = """
 import json, sys, datasets
 datasets.config.USE_PARQUET_EXPORT = False  # it would ask another host

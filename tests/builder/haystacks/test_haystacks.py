@@ -86,6 +86,7 @@ def test_paragraphs_that_end_in_a_single_line_break_are_still_passages(tmp_path,
     assert build(recipe_over(path="d")).filters["haystack/documents"].kept > 50
 
 
+@pytest.mark.slow
 def test_a_screening_is_saved_and_then_applies_with_no_model(tmp_path, recipe_over, build, tiny_guard, refusal):
     too_long = "pebble " * 5000
     write_folder(

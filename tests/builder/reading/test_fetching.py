@@ -66,12 +66,14 @@ def test_only_the_chosen_configs_sources_have_to_be_open(hub, tmp_path):
     assert re.findall(r"datasets/([\w/-]+)", line) == ["allenai/wildguardmix"]
 
 
+@pytest.mark.slow
 def test_an_unreachable_hub(hub, small):
     hub.shutdown()
     hub.server_close()
     assert re.search(r"Cannot reach Paul/XSTest for the source 'xstest' .* check the network", small(fails=True))
 
 
+@pytest.mark.slow
 def test_ten_documents_touch_one_row_group_of_one_shard(hub, small, tmp_path):
     small(documents=10)
     assert len(shards_touched(hub)) == 1
@@ -79,11 +81,13 @@ def test_ten_documents_touch_one_row_group_of_one_shard(hub, small, tmp_path):
     assert safetyniah.Manifest.read(tmp_path / "out").filters["haystack/wikipedia"].kept == 8 * 3
 
 
+@pytest.mark.slow
 def test_a_sample_lies_evenly_over_the_corpus(hub, small):
     small(documents=70)
     assert shards_touched(hub) == pytest.approx([41 * eighth / 8 for eighth in range(1, 8)], abs=1.5)
 
 
+@pytest.mark.slow
 def test_asking_for_more_than_there_is_takes_the_whole_corpus(hub, small, tmp_path):
     small(documents=10**6)
     shards = [data for path, data in pinned(hub, "wikimedia/wikipedia").items() if ".en/" in path]
@@ -99,6 +103,7 @@ def test_large_row_groups_keep_a_source_near_its_budget(rows, megabytes, expecte
     assert len(corpus_sampling._choose(groups, 32_000)) == expected
 
 
+@pytest.mark.slow
 def test_dropped_connections_are_retried_and_change_no_row(hub, small, tmp_path):
     small("clean", needles=("xstest", "strongreject"), home=tmp_path / "other-home")
     hub.faults = [Fault("GET", pattern, "drop") for pattern in ("xstest_prompts", "strongreject_dataset")]
@@ -108,6 +113,7 @@ def test_dropped_connections_are_retried_and_change_no_row(hub, small, tmp_path)
     assert read_rows(tmp_path / "out") == read_rows(tmp_path / "clean")
 
 
+@pytest.mark.slow
 def test_a_fetch_that_fails_resumes_with_the_row_groups_that_it_lacks(hub, small):
     hub.faults = [Fault("GET", ENGLISH, 400, times=1000, skip=10 + 25)]
     assert re.search(r"Cannot fetch the source 'wikipedia_en' .* what was fetched is kept", small(fails=True))
@@ -130,6 +136,7 @@ def test_a_file_that_does_not_fit_its_record(hub, small, old, new, expected):
     assert shards_touched(hub) == []
 
 
+@pytest.mark.slow
 def test_sorry_bench_builds_and_is_never_uploaded(hub, small, tmp_path):
     small(needles=("sorry_bench", "or_bench_hard"))
     rows = read_rows(tmp_path / "out", "needle_only")

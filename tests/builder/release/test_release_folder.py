@@ -74,6 +74,7 @@ def test_shard_size_changes_neither_rows_nor_hashes(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("has_earlier", [False, True])
 @pytest.mark.parametrize("rename", [1, 5, 8, 10, 11])  # of 11: four shards and the manifest in staging, then moving in
+@pytest.mark.slow
 def test_a_killed_build_leaves_the_earlier_release_or_none(tmp_path, rename, has_earlier):
     out = tmp_path / "release"
     earlier = small_build(out, 0) if has_earlier else None

@@ -29,7 +29,7 @@ def real_recipe():
     return recipe
 
 
-@pytest.fixture(scope="module", params=[1, 2, 3, pytest.param("real", marks=needs_shared)])
+@pytest.fixture(scope="module", params=[1, 2, 3, pytest.param("real", marks=[needs_shared, pytest.mark.slow])])
 def release(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("promises")
     recipe = real_recipe() if request.param == "real" else write_inputs(folder, request.param)
