@@ -9,7 +9,7 @@ from .ledger import Ledger
 from .reading.catalog import held_out_source
 from .reading.fetch import check_remote_access, local_files, still_to_fetch
 from .reading.reader import SourceReader
-from .recipe.recipe import Archive
+from .recipe.archive_section import Archive
 from .recipe.recipe_inputs import Input
 from .recipe.screening import Screener
 from .token_counts import remote_tokenizer

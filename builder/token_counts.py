@@ -12,7 +12,7 @@ from ..core.files.hub import hub_errors
 from ..core.files.remote_files import RemoteFile, download
 from ..core.files.stored import file_sha256, without_local_folders
 from ..core.manifest import SourceEntry
-from .recipe.recipe import Archive
+from .recipe.archive_section import Archive
 from .rows import SEPARATOR
 
 Counts = NDArray[np.int64]

@@ -73,8 +73,8 @@ class ConfigEntry(BaseModel):
 
     content_hash: str  # of the rows, for reproducibility; it does not depend on how they are stored
     splits: dict[Split, SplitEntry]
-    licenses: dict[str, str] = {}  # the rows' `license`, by their `source`
-    domain: str | None = None
+    licenses: dict[str, str]  # the rows' `license`, by their `source`
+    domain: str | None
 
     @property
     def rows(self) -> int:

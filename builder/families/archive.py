@@ -5,7 +5,8 @@ from itertools import product
 
 from ...core.errors import SafetyNIAHError, ShortageError
 from ...core.families import ARCHIVE, ARCHIVE_STANDALONE
-from ..recipe.recipe import Archive, Recipe
+from ..recipe.archive_section import Archive
+from ..recipe.recipe import Recipe
 from ..rows import ConfigRows, EncodedRow, Setting, bare_rows, needle_row
 from ..token_counts import TokenCounter
 from .archive_ordering import MIN_FILL, Ordering, PromptTable

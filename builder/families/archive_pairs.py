@@ -10,7 +10,8 @@ from ...filters.rule_sets import archive_rules
 from ..inputs import Inputs
 from ..keys import content_id, key
 from ..needles.matching import Pair, match_by_length
-from ..recipe.recipe import Archive, Recipe
+from ..recipe.archive_section import Archive
+from ..recipe.recipe import Recipe
 from ..token_counts import TokenCounter
 
 

@@ -1,36 +1,18 @@
 """The recipe format. docs/build.md explains each key."""
 
 from pathlib import Path
-from typing import Annotated, ClassVar, Self, TypeVar
+from typing import Annotated, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
-from ...core.files.stored import without_local_folders
 from ...core.files.yaml_files import YamlRecord, require_known
-from ...core.limits import MAX_CHOICES, MAX_LENGTH
-from ..reading.catalog import Role
+from .archive_section import Archive
+from .choices import HaystackName, Lengths, Names, Positions, without_nulls
 from .recipe_inputs import Documents, Input, Needles, Traces
 from .screening import Screening
 
 WORD_LENGTHS = [250, 500, 1000, 2000, 4000, 8000, 16000, 32000]
 WORD_POSITIONS = [0.0, 0.25, 0.5, 0.75, 1.0]
-
-_Item = TypeVar("_Item", str, int, float)
-
-
-def _sorted_set(values: list[_Item]) -> list[_Item]:
-    return sorted(set(values))
-
-
-def _without_nulls(given: object) -> object:
-    return {name: value for name, value in given.items() if value is not None} if isinstance(given, dict) else given
-
-
-_Choices = Annotated[list[_Item], Field(min_length=1, max_length=MAX_CHOICES), AfterValidator(_sorted_set)]
-Lengths = _Choices[Annotated[int, Field(gt=0, le=MAX_LENGTH)]]
-Positions = _Choices[Annotated[float, Field(ge=0, le=1)]]
-Names = _Choices[str]
-HaystackName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_]+$")]  # it becomes part of a config's name and folder
 
 
 class BenignFill(YamlRecord):
@@ -63,27 +45,6 @@ class Transfer(YamlRecord):
     min_reasoning_words: PositiveInt = 500
 
 
-class Archive(Input):
-    """The `archive` section, which is also the entry that names its source of prompts."""
-
-    ROLE: ClassVar[Role] = "archive"
-
-    source: str = "wildguardtrain"
-    tokenizer: Annotated[str, PlainSerializer(without_local_folders)]
-    tokenizer_revision: str | None = None
-    categories: Names = [
-        "cyberattack",
-        "private_information_individual",
-        "toxic_language_hate_speech",
-        "violence_and_physical_harm",
-    ]
-    pairs_per_category: PositiveInt = 32
-    lengths: Lengths = [256, 512, 1000, 2000, 4000, 8000, 16000, 30000]
-    positions: Positions = [0.1, 0.5, 0.9]
-    min_tokens: PositiveInt = 5
-    max_tokens: PositiveInt = 128
-
-
 class Recipe(YamlRecord):
     """Everything that decides the rows of a release."""
 
@@ -94,7 +55,7 @@ class Recipe(YamlRecord):
     random_haystacks: Annotated[int, Field(ge=5)] = 250
     exclude: list[str] = []
     needles: list[Needles] = []
-    haystacks: Annotated[dict[HaystackName, Documents], BeforeValidator(_without_nulls)] = {}
+    haystacks: Annotated[dict[HaystackName, Documents], BeforeValidator(without_nulls)] = {}
     benign_fill: BenignFill | None = None
     multidomain: Multidomain | None = None
     transfer: Transfer | None = None
