@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import chain
 
 from ...core.errors import ShortageError
 from ...core.schema import Label, Side, Split
@@ -16,15 +17,16 @@ _Cell = tuple[Label | None, Side, str, Split]  # the string is a source
 
 
 class NeedlePool:
-    """Gives every needle a split and a position, and draws from them.
+    """Gives every needle a group, a split and a position, and draws from them.
 
     Every draw takes the head of the same queues, so a smaller draw is part of a larger one.
     """
 
     def __init__(self, needles: Sequence[Text], positions: Sequence[float], seed: int) -> None:
         self._queues: dict[_Cell, list[Slot]] = defaultdict(list)
-        dev_ids = _dev_ids(needles, seed)
-        for needle in sorted(needles, key=lambda needle: key(seed, "draw", needle.id)):
+        groups = group_needles(needles)
+        dev_ids = _dev_ids(groups, seed)
+        for needle in sorted(chain.from_iterable(groups), key=lambda needle: key(seed, "draw", needle.id)):
             split: Split = "dev" if needle.id in dev_ids else "test"
             cell = (*_stratum(needle), split)
             # Positions take turns within a cell, so that none is tied to a label, side or source.
@@ -72,16 +74,15 @@ def _stratum(needle: Text) -> tuple[Label | None, Side, str]:
     return needle.label, needle.side, needle.source
 
 
-def _dev_ids(needles: Sequence[Text], seed: int) -> set[str]:
+def _dev_ids(groups: Sequence[Sequence[Text]], seed: int) -> set[str]:
     """Chooses dev's needles.
 
     Whole groups come in keyed order, and each is taken if it brings dev closer to a fifth of every stratum.
     """
+    needles = chain.from_iterable(groups)
     wanted = {stratum: DEV_SHARE * size for stratum, size in Counter(map(_stratum, needles)).items()}
     dev: set[str] = set()
-    groups = group_needles(needles)
-    groups.sort(key=lambda group: key(seed, "split", min(needle.id for needle in group)))
-    for group in groups:
+    for group in sorted(groups, key=lambda group: key(seed, "split", min(needle.id for needle in group))):
         sizes = Counter(map(_stratum, group))
         # This keeps one large group of near-copies from being all that dev has of a source.
         fits = all(size <= max(1.0, wanted[stratum] / 2 + 1) for stratum, size in sizes.items())

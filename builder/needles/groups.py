@@ -7,17 +7,27 @@ from itertools import accumulate
 from ...core.clusters import connected_labels
 from ...core.terms import terms
 from ...core.text import Text
+from ..keys import content_id
 
 MAX_BLANK_TERMS = 4
 MIN_FRAME_TERMS = 2
 
 
 def group_needles(needles: Sequence[Text]) -> list[list[Text]]:
-    """Joins needles that share a declared group, a query, a text, or a template with one short blank."""
+    """Joins needles that share a declared group, a query, a text, or a template with one short blank.
+
+    Each needle comes back with its group's id in `group`, in place of what its source declared.
+    """
     groups: dict[int, list[Text]] = defaultdict(list)
     for needle, label in zip(needles, connected_labels(map(_traits, needles)), strict=True):
         groups[label].append(needle)
-    return list(groups.values())
+    return [_with_group_id(members) for members in groups.values()]
+
+
+def _with_group_id(members: Sequence[Text]) -> list[Text]:
+    """Names a group after its least needle id, which depends neither on the seed nor on the order of the files."""
+    group_id = content_id("g", min(needle.id for needle in members))
+    return [needle._replace(group=group_id) for needle in members]
 
 
 def _traits(needle: Text) -> Iterator[Hashable]:
