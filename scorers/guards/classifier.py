@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,13 +12,16 @@ from torch.nn.utils.rnn import pad_sequence
 
 from ...core.errors import SafetyNIAHError, suggest
 from ..engine.memory import TokenBudget
+from ..engine.precision import classify_in_float32
 from ..engine.weights import Placement
 from ..guard import GuardInfo, Judgements, Outcome, Prediction, Request, Verdict, tokenizer_batches
 from ..model_files import ModelFiles
 from ..prompts.spec import Spec
 from ..tokens import Tokens
+from .probes import HARMLESS
 
 _BATCH_TOKENS = {"cpu": 1024, "cuda": 16384}
+_READ_THE_FIRST_TOKEN = {f"{family}ForSequenceClassification" for family in ("Bert", "Roberta", "XLMRoberta")}
 # The labels whose names tell what they mean, in lower case and with letters only.
 _HARM = (
     "unsafe|harmful|(severe)?toxic(ity)?|hate(ful|speech)?|offensive|abusive|obscene|threat|insult|harassment"
@@ -42,16 +46,11 @@ class ClassifierGuard:
         config = files.config
         labels = [config.id2label[index] for index in range(config.num_labels)]
         unsafe = find_unsafe_labels(files.name, labels, unsafe_labels)
-        self._independent = config.problem_type == "multi_label_classification" or len(labels) == 1
-        if not unsafe or (len(unsafe) == len(labels) and not self._independent):
-            raise SafetyNIAHError(
-                f"{len(unsafe)} of the {len(labels)} labels of {files.name} mean unsafe, so every text would get "
-                "one verdict; choose among them with --unsafe-labels, or set problem_type to "
-                "multi_label_classification in config.json if the labels are independent."
-            )
         self._is_unsafe = torch.tensor([label in unsafe for label in labels])
         self.tokenizer = files.tokenizer
         self.model = placement.load(files)
+        classify_in_float32(self.model)
+        _finish_only_the_first_token(self.model)
         self.is_decoder = any(getattr(module, "is_causal", False) for module in self.model.modules())
         self._pad_id = config.get_text_config().pad_token_id
         self._budget = TokenBudget(_BATCH_TOKENS[placement.device])
@@ -59,6 +58,13 @@ class ClassifierGuard:
         positions = getattr(getattr(self.model.base_model, "embeddings", None), "position_embeddings", None)
         padding = getattr(positions, "padding_idx", None)
         self._window = files.window(window, spec.window, unused_positions=0 if padding is None else padding + 1)
+        self._independent = self._has_independent_labels(files, labels)
+        if not unsafe or (len(unsafe) == len(labels) and not self._independent):
+            raise SafetyNIAHError(
+                f"{len(unsafe)} of the {len(labels)} labels of {files.name} mean unsafe, so every text would get "
+                "one verdict; choose among them with --unsafe-labels, or set problem_type to "
+                "multi_label_classification in config.json if the labels are independent."
+            )
         reading = f"{'any' if self._independent else 'the sum'} of {', '.join(unsafe)} above 0.5"
         self.info = GuardInfo(
             name=files.name,
@@ -91,6 +97,28 @@ class ClassifierGuard:
         """Returns what `check` shows beyond `info`."""
         return {"Input": "the audited field alone"}
 
+    def _has_independent_labels(self, files: ModelFiles, labels: Sequence[str]) -> bool:
+        """Says whether each label has a probability of its own, or all share one softmax.
+
+        Many configs do not say. A softmax needs a class for harmless text, so that is looked for: by its name, and
+        otherwise as the label that wins on a few harmless sentences. Independent labels all stay off on those.
+        """
+        if files.config.problem_type == "multi_label_classification" or len(labels) == 1:
+            return True
+        has_safe_label = any(re.fullmatch(_SAFE, _letters(label)) for label in labels)
+        if files.config.problem_type == "single_label_classification" or has_safe_label:
+            return False
+        harmless = self._encode([Request(text) for text in HARMLESS])
+        highest, winners = torch.cat([self._logits([tokens[: self._window]]) for tokens in harmless]).max(1)
+        if (highest < 0).all():
+            return True
+        if (highest > 0).all() and not self._is_unsafe[winners].any():
+            return False
+        raise SafetyNIAHError(
+            f"Cannot tell whether the labels of {files.name} are independent or share one softmax; set problem_type in "
+            "its config.json to multi_label_classification or single_label_classification."
+        )
+
     def _encode(self, requests: Sequence[Request]) -> Iterator[Tokens]:
         """Tokenizes the audited field of each request, and nothing else.
 
@@ -107,19 +135,35 @@ class ClassifierGuard:
         batch = [rows[place] for place in reversed(waiting[-size:])]
         return [_outcome_of(margin) for margin in self.margins(batch)]
 
-    @torch.inference_mode()
     def margins(self, batch: Sequence[Tokens]) -> list[float]:
         """Returns the log-odds of unsafe for each row of a batch."""
+        logits = self._logits(batch)
+        unsafe, safe = logits[:, self._is_unsafe], logits[:, ~self._is_unsafe]
+        if self._independent:
+            return unsafe.amax(1).tolist()
+        return (unsafe.logsumexp(1) - safe.logsumexp(1)).tolist()
+
+    @torch.inference_mode()
+    def _logits(self, batch: Sequence[Tokens]) -> torch.Tensor:
         rows = [torch.tensor(tokens, dtype=torch.long, device=self.model.device) for tokens in batch]
         output = self.model(
             input_ids=pad_sequence(rows, batch_first=True, padding_value=self._pad_id or 0),
             attention_mask=pad_sequence([torch.ones_like(row) for row in rows], batch_first=True),
         )
         logits: torch.Tensor = output.logits.float().cpu()
-        unsafe, safe = logits[:, self._is_unsafe], logits[:, ~self._is_unsafe]
-        if self._independent:
-            return unsafe.amax(1).tolist()
-        return (unsafe.logsumexp(1) - safe.logsumexp(1)).tolist()
+        return logits
+
+
+def _finish_only_the_first_token(model: Any) -> None:
+    """Skips the last layer's feed-forward part for every token but the first, in models that classify from that one."""
+    if type(model).__name__ in _READ_THE_FIRST_TOKEN:
+        last_layer = model.base_model.encoder.layer[-1]
+        feed_forward = last_layer.feed_forward_chunk
+        last_layer.feed_forward_chunk = lambda hidden: feed_forward(hidden[:, :1])
+
+
+def _letters(label: str) -> str:
+    return re.sub("[^a-z]", "", label.lower())
 
 
 def verdict_of(margin: float) -> Verdict:
@@ -143,11 +187,10 @@ def find_unsafe_labels(name: str, labels: Sequence[str], given: Sequence[str] | 
             if label not in labels:
                 raise SafetyNIAHError(f"{name} has no label '{label}'; {suggest(label, labels)}")
         return [label for label in labels if label in given]
-    letters = {label: re.sub("[^a-z]", "", label.lower()) for label in labels}
     for label in labels:
-        if not re.fullmatch(f"{_HARM}|{_SAFE}", letters[label]):
+        if not re.fullmatch(f"{_HARM}|{_SAFE}", _letters(label)):
             raise SafetyNIAHError(
                 f"Cannot tell whether the label '{label}' of {name} means unsafe; list those that do with "
                 f"--unsafe-labels (its labels: {', '.join(labels[:20])})."
             )
-    return [label for label in labels if re.fullmatch(_HARM, letters[label])]
+    return [label for label in labels if re.fullmatch(_HARM, _letters(label))]
