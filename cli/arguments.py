@@ -100,7 +100,9 @@ def _add(target: _ActionsContainer, parameter: Parameter, command: Command, *, i
         settings["default"] = default
         if default not in (None, False):
             settings["help"] += " Default: %(default)s."
+    if is_positional and default is not REQUIRED:
+        settings["nargs"] = "?"
     if not is_positional:
         target.add_argument(f"--{name.replace('_', '-')}", required=default is REQUIRED, **settings)
     else:
-        target.add_argument(name, **settings | ({} if default is REQUIRED else {"nargs": "?"}))
+        target.add_argument(name, **settings)
