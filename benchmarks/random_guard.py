@@ -15,6 +15,8 @@ SHAPES: dict[str, dict[str, Any]] = {
     | {"hidden_size": 1024, "intermediate_size": 3072, "num_hidden_layers": 28, "num_attention_heads": 16},
     "Qwen3 4B": _QWEN3
     | {"hidden_size": 2560, "intermediate_size": 9728, "num_hidden_layers": 36, "num_attention_heads": 32},
+    "Qwen3 0.6B, 7 layers": _QWEN3
+    | {"hidden_size": 1024, "intermediate_size": 3072, "num_hidden_layers": 7, "num_attention_heads": 16},
     "tiny Qwen3": _TINY | {"model_type": "qwen3", "num_key_value_heads": 1},
     "tiny Gemma 3": _TINY | _SLIDING | {"model_type": "gemma3_text"},
     "tiny Gemma 2": _TINY | _SLIDING | {"model_type": "gemma2"},

@@ -7,14 +7,22 @@ from collections.abc import Callable
 from functools import cache
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.bias import causal_lower_right
 from torch.nn.functional import scaled_dot_product_attention
+
+from .hardware import tiles_beat_the_fused_kernel
+from .tiles import attend_in_tiles
 
 # PyTorch's fused CPU attention. Unlike the public function it also returns the log of each query's softmax mass. It is
 # private, so it is looked up at each use, and `attend` does without it.
 _CPU_KERNEL = "_scaled_dot_product_flash_attention_for_cpu"
 _FEW_KEYS, _FEW_QUERIES = 768, 96
-_WINDOW_QUERIES = 256  # at once; each also computes, and masks, the keys that only the others see
+# Queries at once in a sliding window. Each also computes, and masks, the keys that only the others see, which a CPU
+# minds. A GPU minds many small calls more.
+_WINDOW_QUERIES = {"cpu": 256, "cuda": 4096}
+# Not cuDNN's, which plans anew for each shape, and no two rows have the same length.
+_GPU_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 def attend(
@@ -25,15 +33,31 @@ def attend(
     With a `window`, a query sees only so many keys, its own among them.
     """
     key_count = keys.shape[2]
-    if window and key_count > window:
-        return attend_within_window(query, keys, values, scale, window)
+    if window and key_count <= window:
+        window = None
     if query.device.type != "cpu":
-        return attend_lower_right(query, keys, values, scale)
+        return attend_on_gpu(query, keys, values, scale, window)
+    if query.dtype == torch.bfloat16 and tiles_beat_the_fused_kernel():
+        output = attend_in_tiles(query, keys, values, scale, window)
+        if output is not None:
+            return output
+    if window:
+        return attend_within_window(query, keys, values, scale, window)
     if not hasattr(torch.ops.aten, _CPU_KERNEL):
         return attend_within_window(query, keys, values, scale, window=key_count)
     if key_count <= _FEW_KEYS:
         return attend_to_few(query, keys, values, scale)
     return attend_in_two_parts(query, keys, values, scale)
+
+
+def attend_on_gpu(
+    query: torch.Tensor, keys: torch.Tensor, values: torch.Tensor, scale: float, window: int | None = None
+) -> torch.Tensor:
+    """Attends with PyTorch's public function, on the kernels that take any shape at once."""
+    with sdpa_kernel(_GPU_KERNELS):
+        if window:
+            return attend_within_window(query, keys, values, scale, window)
+        return attend_lower_right(query, keys, values, scale)
 
 
 def _cpu_kernel() -> Callable[..., tuple[torch.Tensor, torch.Tensor]]:
@@ -93,7 +117,7 @@ def attend_within_window(
 ) -> torch.Tensor:
     """Attends a few queries at a time, so that the mask and the work grow with the window, not with the text."""
     outputs, start = [], keys.shape[2] - query.shape[2]
-    for step in query.split(_WINDOW_QUERIES, dim=2):
+    for step in query.split(_WINDOW_QUERIES[query.device.type], dim=2):
         seen = range(max(0, start - window + 1), start + step.shape[2])
         mask = visible(range(start, seen.stop), seen, window, query.device)
         near_keys = _for_each_head(query, keys[:, :, seen.start : seen.stop])

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from ..model_files import ModelFiles
 from ..prompts.answers import AnswerReader, Job, Reply
 from ..tokens import NO_TOKENS, Tokens, prefix_order, shared_prefix
 from .memory import attempt
+from .precision import ExactLogits
 from .prefix_engine import PrefixEngine, Query, can_reuse_prefixes, has_fixed_positions
 from .weights import Placement
 
@@ -37,6 +39,16 @@ class _Decoder:
         stops = np.ravel([model.generation_config.eos_token_id]).tolist()
         self._stop_ids = {token for token in (*stops, files.tokenizer.eos_token_id) if token is not None}
         self._text = lru_cache(maxsize=4096)(self._decode)
+        self._exact_logits, self._known_readers = ExactLogits(model), set[AnswerReader]()
+
+    def _watch_labels(self, jobs: Sequence[Job]) -> None:
+        """Has the logits of the jobs' labels taken in float32, whatever the guard writes before them."""
+        for reader in {job.reader for job in jobs} - self._known_readers:
+            self._known_readers.add(reader)
+            labels = chain.from_iterable(reader.grammar.labels.values()) if reader.grammar else ()
+            spellings = [lead + label for label in labels for lead in ("", " ", "\n")]
+            encodings = reader.tokenizer.encode_batch(spellings, add_special_tokens=False)
+            self._exact_logits.include(token for encoding in encodings for token in encoding.ids)
 
     def _decode(self, reader: AnswerReader, tokens: _Answer) -> str:
         text: str = reader.tokenizer.decode([token for token in tokens if token not in self._stop_ids])
@@ -84,6 +96,7 @@ class DraftingDecoder(_Decoder):
 
     def replies(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Reply]]:
         """Yields each job's reply with its place, in the order that shares the most prefixes."""
+        self._watch_labels(jobs)
         for pack in self._packs(jobs):
             yield from zip(pack, self._replies_to_pack([jobs[place] for place in pack]), strict=True)
 
@@ -179,6 +192,7 @@ class StockDecoder(_Decoder):
 
     def replies(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Reply]]:
         """Yields each job's reply with its place, in the order given."""
+        self._watch_labels(jobs)
         for place, job in enumerate(jobs):
             try:
                 reply = attempt(partial(self._generate, job))

@@ -43,7 +43,7 @@ def branching_sequences(rng, count):
 @pytest.mark.parametrize(("model_type", "settings"), ARCHITECTURES)
 def test_logits_equal_a_plain_forward_pass_in_any_order(model_type, settings, pass_tokens, monkeypatch):
     monkeypatch.setattr(prefix_engine, "_CACHE_STEP", 16)  # so that the cache has to grow while in use
-    monkeypatch.setattr(attention, "_WINDOW_QUERIES", 10)
+    monkeypatch.setitem(attention._WINDOW_QUERIES, "cpu", 10)
     monkeypatch.setattr(
         attention, "attend_to_few", attention.attend_to_few if pass_tokens > 64 else attention.attend_in_two_parts
     )
@@ -61,10 +61,12 @@ def test_logits_equal_a_plain_forward_pass_in_any_order(model_type, settings, pa
 
 
 def test_the_engine_works_with_the_attention_that_cuda_uses(monkeypatch):
-    monkeypatch.setattr(attention, "attend_in_two_parts", attention.attend_lower_right)
+    monkeypatch.setattr(prefix_engine, "attend", attention.attend_on_gpu)
     test_logits_equal_a_plain_forward_pass_in_any_order("qwen3", {}, 64, monkeypatch)
+    test_logits_equal_a_plain_forward_pass_in_any_order("mistral", {"sliding_window": 8}, 64, monkeypatch)
 
 
+@pytest.mark.filterwarnings("ignore:.*found in sys.modules")
 def test_the_engine_works_without_pytorchs_private_cpu_kernel(monkeypatch):
     operators = torch.ops.aten
 
@@ -75,7 +77,7 @@ def test_the_engine_works_without_pytorchs_private_cpu_kernel(monkeypatch):
             return getattr(operators, name)
 
     monkeypatch.setattr(torch.ops, "aten", OperatorsWithoutTheKernel())
-    attend = runpy.run_path(attention.__file__)["attend"]  # as if it were imported under such a PyTorch
+    attend = runpy.run_module(attention.__name__)["attend"]  # as if it were imported under such a PyTorch
     test_attention_equals_its_definition(attend, 700, 600, torch.float32, 1e-5)
     test_logits_equal_a_plain_forward_pass_in_any_order("qwen3", {}, 64, monkeypatch)
 
