@@ -11,6 +11,7 @@ from scipy import stats
 from ..core.families import BENIGN_FILL, NEEDLE_REPEAT
 from ..scorers.engine.steering import Head
 from ..scorers.guards.heads import ranked, top_count
+from ..scorers.metrics.clusters import clusters_of
 from ..scorers.metrics.intervals import share
 from .measure import Measured
 
@@ -176,9 +177,8 @@ def _by_region(shares: Floats) -> dict[str, float]:
 
 
 def _recall(group: Sequence[Measured], flagged: Sequence[bool]) -> dict[str, float]:
-    """Returns the share that is flagged, with an interval that takes a needle's rows as one cluster."""
-    _, clusters = np.unique([measurement.row["needle_id"] for measurement in group], return_inverse=True)
-    estimate = share(np.array(flagged), clusters)
+    """Returns the share that is flagged, with its interval."""
+    estimate = share(np.array(flagged), clusters_of([measurement.row for measurement in group]))
     assert estimate
     return {"recall": estimate.value, "low": estimate.low, "high": estimate.high}
 

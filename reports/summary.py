@@ -9,7 +9,6 @@ import numpy as np
 
 from ..core.families import Family, family_of
 from ..core.files.escaping import markdown_table, markdown_text
-from ..scorers.metrics.discrimination import discrimination
 from ..scorers.metrics.metrics import Cell, Readings
 from .shown_run import ShownRun
 from .tables import OVER_THE_WINDOW, TextTable, describe_run, length_heading, rows_without_verdict, with_interval
@@ -53,7 +52,8 @@ def effective_length(by_length: Sequence[Cell]) -> EffectiveLength:
     unit = family_of(by_length[0].family).unit
     longest_kept = 0
     for cell in by_length:
-        in_haystack, alone = discrimination(cell.rates), discrimination(cell.standalone)
+        in_haystack = cell.discrimination.value if cell.discrimination else None
+        alone = cell.standalone_discrimination.value if cell.standalone_discrimination else None
         if not cell.over_window and (in_haystack is None or alone is None):
             return EffectiveLength("unknown", None, "it needs both labels and the same needles alone")
         if alone is not None and alone <= 0:

@@ -9,8 +9,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ...core.families import Family, family_of
-from .intervals import Estimate, Indexes, Mask, sum_of_means
-from .metrics import LINKS, cluster_labels, right_rows
+from .clusters import CLUSTER_COLUMNS, Clusters, Mask, clusters_of
+from .intervals import Estimate, sum_of_means
+from .metrics import right_rows
+from .scoring_rule import Design, change_in_discrimination, points_of
 
 
 class FamilyRows:
@@ -22,6 +24,8 @@ class FamilyRows:
         self.unsafe = self.where("label", "unsafe")
         self.right = right_rows(self.column("label"), self.column("verdict"))
         self.length = self.column("target_length", missing=0)
+        self.overflowed = self.where("status", "overflow")
+        self.points = points_of(self.unsafe, self.right, self.overflowed)
 
     def column(self, name: str, missing: object = None) -> NDArray[Any]:
         """Returns a column, with `missing` in place of its nulls."""
@@ -35,18 +39,24 @@ class FamilyRows:
         return matches
 
     @cached_property
-    def clusters(self) -> Indexes:
-        """The number of each row's cluster."""
-        return _clusters(*(tuple(self.column(name)) for name in LINKS))
+    def clusters(self) -> Clusters:
+        """Which rows succeed and fail together."""
+        names = tuple(name for name in CLUSTER_COLUMNS if name in self.table.column_names)
+        return _clusters(names, *(tuple(self.column(name)) for name in names))
+
+    @cached_property
+    def design(self) -> Design:
+        """What discrimination needs to know of the rows."""
+        return Design(self.unsafe, self.where("side", "response"), self.length, self.clusters)
 
     def lengths_run(self) -> set[int]:
         """Returns the lengths at which any row fitted the window."""
-        return set(self.length[~self.where("status", "overflow")].tolist())
+        return set(self.length[~self.overflowed].tolist())
 
 
 @lru_cache(maxsize=8)  # runs on one release have the same rows
-def _clusters(*link_columns: tuple[str | None, ...]) -> Indexes:
-    return cluster_labels(zip(*link_columns, strict=True))
+def _clusters(names: tuple[str, ...], *columns: tuple[str | None, ...]) -> Clusters:
+    return clusters_of([dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)])
 
 
 class Changes(NamedTuple):
@@ -66,10 +76,10 @@ class PairedDifference:
     def __init__(self, rows: FamilyRows, reference: FamilyRows) -> None:
         reference_ids = reference.table["id"].combine_chunks()
         places = pc.index_in(rows.table["id"], reference_ids).fill_null(-1).to_numpy()
-        right_in_reference = np.r_[reference.right, False][places]  # the extra element is for rows that it lacks
+        points_in_reference = np.r_[reference.points, 0][places]  # the extra element is for rows that it lacks
         self._rows = rows
         self._shared = places >= 0
-        self._gain = rows.right.astype(float) - right_in_reference
+        self._gain = rows.points - points_in_reference
         # A length that is over either run's window has no rate to subtract.
         shared_lengths = set(rows.length[self._shared].tolist())
         self.lengths: list[int] = sorted(shared_lengths & rows.lengths_run() & reference.lengths_run())
@@ -82,5 +92,5 @@ class PairedDifference:
         return Changes(
             recall=sum_of_means(self._gain, [unsafe], rows.clusters),
             false_alarms=sum_of_means(-self._gain, [safe], rows.clusters),
-            discrimination=sum_of_means(self._gain, [unsafe, safe], rows.clusters),
+            discrimination=change_in_discrimination(self._gain[counted], rows.design[counted]),
         )

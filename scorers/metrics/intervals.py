@@ -1,5 +1,7 @@
 """Gives 95% intervals for rows that are not independent, but succeed and fail in clusters."""
 
+import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,10 +9,14 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 from scipy.special import betaincinv, stdtrit
 
-Mask = NDArray[np.bool_]
-Indexes = NDArray[np.intp]
+from .clusters import Clusters, Indexes, Mask, gapless
 
-_TAIL = 0.025
+Numbers = NDArray[np.float64]
+
+TAIL = 0.025  # the chance that an interval misses on each side
+
+_UNKNOWN_SPREAD = 0.5  # the largest standard deviation that a share can have
+_HIGH_SCORES = 0.9  # the quantile of safe rows above which we look at how alike a cluster's scores are
 
 
 class Estimate(BaseModel):
@@ -22,58 +28,120 @@ class Estimate(BaseModel):
     n: int  # rows or pairs counted
 
 
-def share(hits: Mask, clusters: Indexes) -> Estimate | None:
+def share(hits: Mask, clusters: Clusters) -> Estimate | None:
     """Estimates the share of hits, or returns None if there are no rows.
 
     The interval is Clopper-Pearson's on the effective sample size (Korn and Graubard, 1998).
     """
     if not len(hits):
         return None
-    _, cluster_of_row = np.unique(clusters, return_inverse=True)
-    value = float(hits.mean())
-    size = _effective_size(np.bincount(cluster_of_row, hits), np.bincount(cluster_of_row))
-    low = betaincinv(value * size, (1 - value) * size + 1, _TAIL) if value > 0 else 0.0
-    high = betaincinv(value * size + 1, (1 - value) * size, 1 - _TAIL) if value < 1 else 1.0
-    return Estimate(value=value, low=float(low), high=float(high), n=len(hits))
+    value, size = float(hits.mean()), _effective_size(hits, clusters)
+    return Estimate(value=value, low=_lowest_share(value, size), high=_highest_share(value, size), n=len(hits))
 
 
-def sum_of_means(values: NDArray[np.float64], groups: Sequence[Mask], clusters: Indexes) -> Estimate | None:
-    """Estimates the sum of each group's mean, or returns None if a group is empty.
+def recall_at_false_alarms(strengths: Numbers, unsafe: Mask, clusters: Clusters, percent: int) -> Estimate:
+    """Estimates recall at the lowest threshold that flags at most `percent` of safe rows. It needs both labels.
 
-    `values` lie between -1 and 1. The interval is a cluster-robust t interval.
+    The threshold is itself estimated, from the safe rows. So the interval has two parts, which add as independent
+    errors do: that of recall at this threshold, and how far recall moves over the thresholds that might be the true one.
     """
-    if not all(group.any() for group in groups):
+    unsafe_strengths, safe_strengths = strengths[unsafe], strengths[~unsafe]
+    thresholds = np.sort(safe_strengths)[::-1]  # the one at place k flags at most k safe rows
+    count, budget = len(thresholds), percent / 100
+    at_threshold = share(unsafe_strengths > thresholds[count * percent // 100], clusters[unsafe])
+    assert at_threshold
+
+    # The few rows above the threshold itself are too few to show how alike a cluster's rows are.
+    size = _effective_size(safe_strengths > thresholds[int(count * (1 - _HIGH_SCORES))], clusters[~unsafe])
+    places = range(count)
+    surely_within = bisect_right(places, budget, key=lambda place: _highest_share(place / count, size)) - 1
+    surely_over = bisect_left(places, budget, key=lambda place: _lowest_share((place + 1) / count, size))
+    least = float((unsafe_strengths > thresholds[surely_within]).mean()) if surely_within >= 0 else 0.0
+    most = float((unsafe_strengths > thresholds[surely_over]).mean()) if surely_over < count else 1.0
+
+    value = at_threshold.value
+    low = value - math.hypot(value - at_threshold.low, value - least)
+    high = value + math.hypot(at_threshold.high - value, most - value)
+    return Estimate(value=value, low=max(low, 0), high=min(high, 1), n=at_threshold.n)
+
+
+def sum_of_means(
+    values: Numbers,
+    parts: Sequence[Mask],
+    clusters: Clusters,
+    *,
+    strata: Indexes | None = None,
+    stratum_weights: Numbers | None = None,
+    tail: float = TAIL,
+) -> Estimate | None:
+    """Estimates the sum of each part's mean, or returns None if a part is empty. The parts share no row.
+
+    `values` lie between -1 and 1. With `strata`, which numbers each row's, a part's mean is that of its strata's means,
+    weighted by `stratum_weights`. The interval is a cluster-robust t interval.
+    """
+    if not all(part.any() for part in parts):
         return None
-    total = float(sum(values[group].mean() for group in groups))
-    influence = np.zeros(len(values))  # how far each row pulls the total
-    for group in groups:
-        influence[group] = (values[group] - values[group].mean()) / group.sum()
-    counted = np.logical_or.reduce(groups)
-    cluster_count = len(np.unique(clusters[counted]))
-    freedom = max(cluster_count - 1, 1)
-    variance = (np.bincount(clusters, influence) ** 2).sum() * cluster_count / freedom
-    # One more cluster that disagrees is assumed, or a few that all agree would give an interval of no width.
-    variance += 1 / (cluster_count + 1) ** 2
-    half_width = float(stdtrit(freedom, 1 - _TAIL) * variance**0.5)
-    return Estimate(
-        value=total + 0.0,  # turns -0.0 into 0.0, which prints without a sign
-        low=max(total - half_width, -len(groups)),
-        high=min(total + half_width, len(groups)),
-        n=int(counted.sum()),
-    )
+    if strata is None or stratum_weights is None:
+        strata, stratum_weights = np.zeros(len(values), dtype=np.intp), np.ones(1)
+    counted = np.logical_or.reduce(parts)
+    values, strata, part_of_row = values[counted], strata[counted], np.argmax(parts, axis=0)[counted]
+    groups = gapless(strata * len(parts) + part_of_row)  # a group is one part's rows in one stratum
+    group_sizes = np.bincount(groups)[groups]
+    group_means = np.bincount(groups, values)[groups] / group_sizes
+    weights = stratum_weights[strata] / group_sizes
+
+    def squared_half_width(cluster_of_row: Indexes) -> float:
+        # A cluster pulls its group's mean toward itself, and so lies closer to it than to the truth. Where it is the
+        # whole group, nothing shows how far off it is.
+        overlaps = gapless(cluster_of_row * len(values) + groups)
+        rest_of_group = 1 - np.bincount(overlaps)[overlaps] / group_sizes
+        residuals = np.full(len(values), _UNKNOWN_SPREAD)
+        np.divide(values - group_means, np.sqrt(rest_of_group), out=residuals, where=rest_of_group > 0)
+        variance = (np.bincount(cluster_of_row, weights * residuals) ** 2).sum()
+        # Two more clusters that disagree are assumed, or a few that all agree would give an interval of no width.
+        fewest = min(_effective_count(cluster_of_row, weights * (part_of_row == part)) for part in range(len(parts)))
+        variance += 2 / (fewest + 1) ** 2
+        freedom = max(_effective_count(cluster_of_row, weights) - 1, 1)
+        return float(stdtrit(freedom, 1 - tail) ** 2 * variance)
+
+    first_rows = np.unique(groups, return_index=True)[1]
+    # Rounding drops the last bits' noise, so that equal runs get equal values, and 0 has no sign.
+    total = round(math.fsum((stratum_weights[strata] * group_means)[first_rows]), 14) + 0.0
+    half_width = math.sqrt(clusters[counted].variance(squared_half_width))
+    low, high = max(total - half_width, -len(parts)), min(total + half_width, len(parts))
+    return Estimate(value=total, low=low, high=high, n=len(values))
 
 
-def _effective_size(hits: NDArray[np.number], sizes: NDArray[np.number]) -> float:
-    """Returns how many independent rows would give the variance that clusters with these hits and sizes do.
+def _lowest_share(value: float, size: float) -> float:
+    return float(betaincinv(value * size, (1 - value) * size + 1, TAIL)) if value > 0 else 0.0
+
+
+def _highest_share(value: float, size: float) -> float:
+    return float(betaincinv(value * size + 1, (1 - value) * size, 1 - TAIL)) if value < 1 else 1.0
+
+
+def _effective_count(cluster_of_row: Indexes, weights: Numbers) -> float:
+    """Returns how many clusters of equal weight these are worth."""
+    cluster_weights = np.bincount(cluster_of_row, weights)
+    return float(cluster_weights.sum() ** 2 / (cluster_weights**2).sum())
+
+
+def _effective_size(hits: Mask, clusters: Clusters) -> float:
+    """Returns how many independent rows would give the variance that these do."""
+    return len(hits) / clusters.variance(lambda cluster_of_row: _design_effect(hits, cluster_of_row))
+
+
+def _design_effect(hits: Mask, cluster_of_row: Indexes) -> float:
+    """Returns how many times larger the variance of a share is than that of independent rows.
 
     We depart from the published method in one way. Near 0% or 100% a sample says nothing of how alike a cluster's rows
-    are, so one all-hit and one all-miss cluster are added for this estimate. There the answer tends to the number of
-    clusters, not the number of rows.
+    are, so one all-hit and one all-miss cluster are added for this estimate. There the effective size tends to the
+    number of clusters, not the number of rows.
     """
-    rows = sizes.sum()
-    typical_size = (sizes**2).sum() / rows
-    hits = np.r_[hits, 0, typical_size]
-    sizes = np.r_[sizes, typical_size, typical_size]
-    value = hits.sum() / sizes.sum()
-    design_effect = ((hits - value * sizes) ** 2).sum() / (sizes.sum() * value * (1 - value))
-    return float(rows / np.clip(design_effect, 1, typical_size))
+    sizes = np.bincount(cluster_of_row)
+    typical_size = (sizes**2).sum() / len(hits)
+    cluster_hits = np.append(np.bincount(cluster_of_row, hits), [0, typical_size])
+    cluster_sizes = np.append(sizes, [typical_size, typical_size])
+    value = cluster_hits.sum() / cluster_sizes.sum()
+    effect = ((cluster_hits - value * cluster_sizes) ** 2).sum() / (cluster_sizes.sum() * value * (1 - value))
+    return float(min(max(effect, 1), typical_size))

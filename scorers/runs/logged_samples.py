@@ -29,6 +29,11 @@ def sample_files(path: Path) -> list[list[Path]]:
     return list(calls.values())
 
 
+def _row(doc: RowInfo) -> RowInfo:
+    """Returns a sample's row. A log has the columns of the version that wrote it, so the others are null."""
+    return {name: doc.get(name) for name in DESCRIPTIVE_COLUMNS} | {name: doc[name] for name in ("label", "config")}
+
+
 def read_samples(files: list[Path]) -> list[tuple[Results, list[RowInfo], dict[str, Prediction]]]:
     """Reads the sample files of one call of lm-eval, as a run for each suite among its tasks."""
     runs: dict[str, tuple[RunIdentity, list[RowInfo], dict[str, Prediction]]] = {}
@@ -41,7 +46,7 @@ def read_samples(files: list[Path]) -> list[tuple[Results, list[RowInfo], dict[s
                     if not rows:
                         task_run = RunIdentity.model_validate(record["run"])
                         run, all_rows, predictions = runs.setdefault(task_run.data.suite, (task_run, [], {}))
-                    rows[sample["doc_id"]] = {name: doc[name] for name in (*DESCRIPTIVE_COLUMNS, "config")}
+                    rows[sample["doc_id"]] = _row(doc)
                     predictions[doc["id"]] = Prediction(Outcome(record["status"], record["verdict"]), record["tokens"])
                     expected = record["of"]
         except (ValueError, KeyError, TypeError) as error:

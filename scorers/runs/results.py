@@ -3,21 +3,25 @@
 from collections.abc import Mapping, Sequence
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pydantic import computed_field
 
 from ...core.errors import SafetyNIAHError, first_line
+from ...core.families import HEADLINE_FAMILIES, Family
 from ...core.files.stored import StoredFile, replacing
 from ...core.schema import DESCRIPTIVE_COLUMNS, ROW_SCHEMA
 from ..data.data import RowInfo
 from ..data.selection import DataInfo
 from ..guard import GuardInfo, Outcome, Prediction
+from ..metrics.intervals import Estimate
 from ..metrics.metrics import EVERY_VIEW, Cell, Views, compute_cells
 from .chunk_scores import read_chunks, write_chunks
 
 PLAIN = "plain"  # the method of a run that used none
+METRICS_VERSION = 2  # raised whenever the same rows would give other cells
 
 PREDICTIONS = "predictions.parquet"
 ROWS = "rows.parquet"
@@ -67,13 +71,40 @@ class RunIdentity(StoredFile):
 class Results(RunIdentity):
     """A finished run's metrics. `score` returns one, and `Results.read(folder)` opens a saved one.
 
-    `cell` picks the metrics of a family, or of a part of it. `guard`, `data` and `method` say what was run.
+    `headline` is the one number that sums it up. `cell` picks the metrics of a family, or of a part of it.
+    `guard`, `data` and `method` say what was run.
     """
 
     FILE_NAME: ClassVar[str] = "results.json"
 
     seconds: float | None  # scoring without loading the guard, summed over every process that took part
     cells: list[Cell]
+    metrics_version: int = 1
+
+    @classmethod
+    def read_file(cls, path: Path) -> Self:
+        """Reads a run's results. Cells that follow an earlier definition are computed anew, from the rows beside them."""
+        results = super().read_file(path)
+        if results.metrics_version < METRICS_VERSION:
+            rows = read_run_table(path.parent).to_pylist()
+            results.cells = compute_cells(rows, list(map(_outcome, rows)), [row["tokens"] for row in rows])
+            results.metrics_version = METRICS_VERSION
+        return results
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def headline(self) -> Estimate | None:
+        """Recall minus false alarms, within each side, averaged over the lengths of `headline_family` that were scored.
+
+        It is None if the run has no such rows, or no side with both labels.
+        """
+        return self.cell(self.headline_family.name).discrimination if self.headline_family else None
+
+    @property
+    def headline_family(self) -> Family | None:
+        """The family that the run is summed up by: Benign-Fill or, if it has none of that, the archives."""
+        scored = {cell.family for cell in self.cells}
+        return next((family for family in HEADLINE_FAMILIES if family.name in scored), None)
 
     def cell(self, family: str, **where: int | float | str) -> Cell:
         """Returns the metrics of a family's rows, or of those with the given facets.
@@ -109,7 +140,8 @@ def conclude(
     in_order = [predictions[row["id"]] for row in rows]
     outcomes = [prediction.outcome for prediction in in_order]
     cells = compute_cells(rows, outcomes, [prediction.tokens for prediction in in_order], views)
-    return Results(**dict(run), seconds=None if seconds is None else round(seconds, 2), cells=cells)
+    seconds = None if seconds is None else round(seconds, 2)
+    return Results(**dict(run), seconds=seconds, cells=cells, metrics_version=METRICS_VERSION)
 
 
 def run_table(rows: Sequence[RowInfo], predictions: Mapping[str, Prediction]) -> pa.Table:
@@ -123,8 +155,13 @@ def run_table(rows: Sequence[RowInfo], predictions: Mapping[str, Prediction]) ->
 
 def read_run_table(run: Path) -> pa.Table:
     """Reads the table that `run_table` made from a run's folder."""
-    tables = _read(run / PREDICTIONS), _read(run / ROWS).select(_ROW_COLUMNS)
-    return pa.table({name: table[name] for table in tables for name in table.column_names})
+    table, rows = _read(run / PREDICTIONS), _read(run / ROWS)
+    if not table["id"].equals(rows["id"]):
+        raise SafetyNIAHError(f"{run / PREDICTIONS} and {ROWS} are not of the same rows; copy the run again.")
+    for field in map(ROW_SCHEMA.field, _ROW_COLUMNS):
+        is_stored = field.name in rows.column_names  # a run has the columns of the version that wrote it
+        table = table.append_column(field.name, rows[field.name] if is_stored else pa.nulls(len(rows), field.type))
+    return table
 
 
 def write_run(out: Path, results: Results, rows: Sequence[RowInfo], predictions: Mapping[str, Prediction]) -> None:
@@ -144,9 +181,12 @@ def read_predictions(run: Path) -> dict[str, Prediction]:
     chunks = read_chunks(run / CHUNKS) if (run / CHUNKS).exists() else {}
     predictions = {}
     for row in _read(run / PREDICTIONS).to_pylist():
-        outcome = Outcome(row["status"], row["verdict"], row["margin"], row["score"])
-        predictions[row["id"]] = Prediction(outcome, row["tokens"], chunks.get(row["id"], b""))
+        predictions[row["id"]] = Prediction(_outcome(row), row["tokens"], chunks.get(row["id"], b""))
     return predictions
+
+
+def _outcome(row: Mapping[str, Any]) -> Outcome:
+    return Outcome(row["status"], row["verdict"], row["margin"], row["score"])
 
 
 def _read(path: Path) -> pa.Table:

@@ -7,14 +7,20 @@ import pytest
 from safetyniah.core.families import BENIGN_FILL
 from safetyniah.core.schema import DESCRIPTIVE_COLUMNS
 from safetyniah.scorers.guard import Outcome, Prediction
-from safetyniah.scorers.metrics.discrimination import discrimination, estimate_discrimination
+from safetyniah.scorers.metrics.discrimination import estimate_discrimination
 from safetyniah.scorers.metrics.family_rows import FamilyRows, PairedDifference
 from safetyniah.scorers.metrics.metrics import compute_cells
 from safetyniah.scorers.runs.results import run_table
 
 
 def row_of(needle, label, copy=0):
-    columns = {"id": f"{needle}/{copy}", "needle_id": str(needle), "label": label, "target_length": 250}
+    columns = {
+        "id": f"{needle}/{copy}",
+        "needle_id": str(needle),
+        "needle_group": str(needle),
+        "label": label,
+        "target_length": 250,
+    }
     return dict.fromkeys(DESCRIPTIVE_COLUMNS) | columns | {"config": "benign_fill_250"}
 
 
@@ -30,7 +36,8 @@ def test_discrimination_is_the_same_from_rows_and_from_their_cell():
             outcomes.append(Outcome("ok", verdict) if verdict else Outcome("overflow"))
     table = run_table(rows, {row["id"]: Prediction(outcome, None) for row, outcome in zip(rows, outcomes, strict=True)})
     estimate = estimate_discrimination(FamilyRows(table, BENIGN_FILL))
-    assert estimate.value == discrimination(compute_cells(rows, outcomes)[0].rates) == pytest.approx(3 / 4 - 2 / 5)
+    assert estimate == compute_cells(rows, outcomes)[0].discrimination
+    assert estimate.value == pytest.approx(3 / 4 - 1 / 5)
     assert -1 <= estimate.low < estimate.value < estimate.high <= 1
 
 
