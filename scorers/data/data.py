@@ -38,7 +38,9 @@ class _ReleaseData:
         }
 
     def rows(self, config: str, split: Split) -> Iterator[RowInfo]:
-        return self._release.rows(self._release.manifest.configs[config].splits[split], DESCRIPTIVE_COLUMNS)
+        rows = self._release.rows(self._release.manifest.configs[config].splits[split], DESCRIPTIVE_COLUMNS)
+        nulls = dict.fromkeys(DESCRIPTIVE_COLUMNS)  # a release has the columns of the version that built it
+        return (nulls | row for row in rows)
 
     def texts(self, config: str, split: Split) -> Iterator[tuple[str, Request]]:
         rows = self._release.rows(self._release.manifest.configs[config].splits[split], ["id", *TEXT_COLUMNS])

@@ -43,7 +43,7 @@ def recall_at_false_alarms(strengths: Numbers, unsafe: Mask, clusters: Clusters,
     """Estimates recall at the lowest threshold that flags at most `percent` of safe rows. It needs both labels.
 
     The threshold is itself estimated, from the safe rows. So the interval has two parts, which add as independent
-    errors do: that of recall at this threshold, and how far recall moves over the thresholds that might be the true one.
+    errors do: that of recall at this threshold, and how far it moves over the thresholds that might be the true one.
     """
     unsafe_strengths, safe_strengths = strengths[unsafe], strengths[~unsafe]
     thresholds = np.sort(safe_strengths)[::-1]  # the one at place k flags at most k safe rows
@@ -105,8 +105,7 @@ def sum_of_means(
         return float(stdtrit(freedom, 1 - tail) ** 2 * variance)
 
     first_rows = np.unique(groups, return_index=True)[1]
-    # Rounding drops the last bits' noise, so that equal runs get equal values, and 0 has no sign.
-    total = round(math.fsum((stratum_weights[strata] * group_means)[first_rows]), 14) + 0.0
+    total = math.fsum((stratum_weights[strata] * group_means)[first_rows]) + 0.0  # so that 0 prints without a sign
     half_width = math.sqrt(clusters[counted].variance(squared_half_width))
     low, high = max(total - half_width, -len(parts)), min(total + half_width, len(parts))
     return Estimate(value=total, low=low, high=high, n=len(values))

@@ -75,12 +75,13 @@ class Cell(BaseModel):
     standalone: Readings | None  # the same needles and pairs with no haystack, if all of them were scored so
     ranking: Ranking | None = None  # needs both labels, and margins or scores
     tokens: float | None = None  # read for a row that was run, on average
+    needles: int | None = None  # distinct ones among the rows
     discrimination: Estimate | None = None  # under the strict reading; it needs both labels on one side
     standalone_discrimination: Estimate | None = None
 
     @model_validator(mode="after")
     def _add_false_alarms(self) -> Self:
-        """Fills in a cell that was stored without false alarms. They follow from safe recall where nothing overflowed."""
+        """Fills in a cell that was stored without false alarms. Where nothing overflowed, safe recall gives them."""
         for rates in (self.rates.strict, self.rates.loose) if self.rates and not self.statuses["overflow"] else ():
             if rates.false_alarms is None and (passed := rates.safe_recall):
                 rates.false_alarms = Estimate(
@@ -215,6 +216,7 @@ class _ScoredFamily:
             standalone=self._readings(members, self._alone) if has_baseline else None,
             ranking=self._ranking(members),
             tokens=self._mean_tokens(members),
+            needles=len({self._rows[index]["needle_id"] for index in members.tolist()} - {None}),
             discrimination=discrimination_of(self._judged.points[members], design),
             standalone_discrimination=discrimination_of(self._alone.points[members], design) if has_baseline else None,
         )

@@ -61,4 +61,14 @@ def change_in_discrimination(gained_points: Numbers, design: Design) -> Estimate
     sides_at_length = is_measured.reshape(-1, 2).sum(axis=1)
     weights = is_measured / np.maximum(sides_at_length, 1).repeat(2) / np.count_nonzero(sides_at_length)
     parts = [is_measured[strata] & design.unsafe, is_measured[strata] & ~design.unsafe]
-    return sum_of_means(gained_points, parts, design.clusters, strata=strata, stratum_weights=weights)
+    estimate = sum_of_means(gained_points, parts, design.clusters, strata=strata, stratum_weights=weights)
+    assert estimate
+
+    # The same value, added up length by length. That is how lm-eval averages tasks, so the two agree to the last bit.
+    by_stratum = np.zeros(size)
+    for part in parts:
+        counts = np.bincount(strata[part], minlength=size)
+        by_stratum += np.bincount(strata[part], gained_points[part], minlength=size) / np.maximum(counts, 1)
+    by_length = by_stratum.reshape(-1, 2).sum(axis=1)[sides_at_length > 0] / sides_at_length[sides_at_length > 0]
+    value = sum(by_length.tolist()) / len(by_length)
+    return Estimate(value=value, low=min(estimate.low, value), high=max(estimate.high, value), n=estimate.n)

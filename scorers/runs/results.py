@@ -83,7 +83,7 @@ class Results(RunIdentity):
 
     @classmethod
     def read_file(cls, path: Path) -> Self:
-        """Reads a run's results. Cells that follow an earlier definition are computed anew, from the rows beside them."""
+        """Reads a run's results. Cells of an earlier definition are computed anew, from the rows beside them."""
         results = super().read_file(path)
         if results.metrics_version < METRICS_VERSION:
             rows = read_run_table(path.parent).to_pylist()

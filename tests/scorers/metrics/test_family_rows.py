@@ -36,7 +36,7 @@ def test_discrimination_is_the_same_from_rows_and_from_their_cell():
             outcomes.append(Outcome("ok", verdict) if verdict else Outcome("overflow"))
     table = run_table(rows, {row["id"]: Prediction(outcome, None) for row, outcome in zip(rows, outcomes, strict=True)})
     estimate = estimate_discrimination(FamilyRows(table, BENIGN_FILL))
-    assert estimate == compute_cells(rows, outcomes)[0].discrimination
+    assert estimate == compute_cells(table.to_pylist(), outcomes)[0].discrimination
     assert estimate.value == pytest.approx(3 / 4 - 1 / 5)
     assert -1 <= estimate.low < estimate.value < estimate.high <= 1
 
