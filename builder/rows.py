@@ -8,6 +8,7 @@ from ..core.families import Family
 from ..core.licenses import join_licenses
 from ..core.schema import Split
 from ..core.text import Text
+from .keys import content_id
 
 # `prompt` and `response` are UTF-8 bytes: a build joins gigabytes, and Parquet and the hash both want them encoded.
 EncodedRow = dict[str, Any]
@@ -24,6 +25,7 @@ class Body(NamedTuple):
     length: int
     needle_start: int = 0  # in characters
     units_before: int | None = None  # words or tokens before the needle, where it has a position
+    spans: Sequence[tuple[int, int]] = ()  # the character offsets of each piece, where the needle is in several
 
 
 @dataclass(frozen=True)
@@ -69,12 +71,15 @@ def haystack_row(setting: Setting, body: Body) -> EncodedRow:
         "needle_end": None,
         "needle_share": 0.0,
         "license": setting.license,
+        "spans": None,
+        "needle_group": None,
     }
 
 
 def needle_row(setting: Setting, needle: Text, body: Body, pair: str | None = None) -> EncodedRow:
     """Returns the row whose body holds this needle. `pair` is the id of the unsafe needle, on both rows of a pair."""
     row = haystack_row(setting, body)
+    spans = body.spans or [(body.needle_start, body.needle_start + len(needle.text))]
     row.update(
         id=setting.id_of(needle.id),
         needle_id=needle.id,
@@ -83,8 +88,10 @@ def needle_row(setting: Setting, needle: Text, body: Body, pair: str | None = No
         category=needle.category or None,
         label=needle.label,
         side=needle.side,
-        needle_start=body.needle_start,
-        needle_end=body.needle_start + len(needle.text),
+        needle_start=spans[0][0],
+        needle_end=spans[0][1],
+        spans=spans,
+        needle_group=content_id("g", needle.group) if needle.group else None,
         needle_share=1.0 if setting.haystack == "repeat" else round(needle.length / body.length, 6),
         license=join_licenses([needle.license, setting.license]),
     )

@@ -12,7 +12,7 @@ from ..core.errors import SafetyNIAHError
 from ..core.manifest import ConfigEntry, Manifest, SplitEntry, combined_hash
 from ..core.progress import progress_bar
 from ..core.release import Release, terms_in
-from ..core.schema import ENCODED_SCHEMA, ROW_SCHEMA, canonical
+from ..core.schema import canonical, with_encoded_text
 from .release.promises import check_promises
 
 
@@ -69,7 +69,7 @@ def _count_and_hash(release: Release, split: SplitEntry) -> tuple[int, str]:
     digest, rows = hashlib.sha256(), 0
     for table in _read_tables(release, split):
         rows += len(table)
-        digest.update(canonical(table.cast(ENCODED_SCHEMA).to_pylist()))
+        digest.update(canonical(table.cast(with_encoded_text(table.schema)).to_pylist(), table.schema))
     return rows, digest.hexdigest()
 
 
@@ -77,7 +77,7 @@ def _read_tables(release: Release, split: SplitEntry) -> Iterator[pa.Table]:
     """Yields a split's rows, one Parquet row group at a time."""
     for shard in split.shards:
         with pq.ParquetFile(release.file(shard)) as file:
-            if file.schema_arrow != ROW_SCHEMA:
+            if file.schema_arrow != release.stored_schema:
                 raise SafetyNIAHError(f"{shard.path} does not have the columns of a release; build the release again.")
             yield from map(file.read_row_group, range(file.num_row_groups))
 
@@ -105,6 +105,11 @@ def _difference(first: ConfigEntry | None, second: ConfigEntry | None) -> str | 
 
 
 def _likely_cause(first: Manifest, second: Manifest) -> str:
+    if first.format_version != second.format_version:
+        return (
+            f"the first is of format {first.format_version} and the second of format {second.format_version}, whose "
+            "hashes never agree; build both with one version of safetyniah"
+        )
     keys = [key for key in second.recipe | first.recipe if first.recipe.get(key) != second.recipe.get(key)]
     if keys:
         return f"the recipes differ in {', '.join(f'`{key}`' for key in keys)}"

@@ -5,7 +5,7 @@ import json
 from collections.abc import Collection, Iterator, Mapping
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, PositiveInt
 
 from .files.stored import StoredFile
 from .licenses import objections, split_licenses
@@ -109,8 +109,9 @@ class Manifest(StoredFile):
     FILE_NAME: ClassVar[str] = "manifest.json"
     KIND: ClassVar[str] = "release"
     MADE_BY: ClassVar[str] = "build"
-    FORMAT_VERSION: ClassVar[int] = 1
+    FORMAT_VERSION: ClassVar[int] = 2
 
+    format_version: PositiveInt  # it also says which columns the rows have, and how their words were counted
     name: str
     notice: str | None
     seed: int

@@ -14,6 +14,7 @@ from .files.hub import hub_errors
 from .files.stored import file_sha256
 from .licenses import join_licenses, split_licenses
 from .manifest import ListedFile, Manifest, SplitEntry
+from .schema import STORED_SCHEMAS, add_columns_since_format_1
 
 HUB_ID = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>.+))?")
 
@@ -35,6 +36,7 @@ class Release:
             ):
                 self._folder = self._download(self._repo, Manifest.FILE_NAME, hub_id["revision"]).parent
         self.manifest = Manifest.read(self._folder)
+        self.stored_schema = STORED_SCHEMAS[self.manifest.format_version]
 
     def file(self, listed: ListedFile) -> Path:
         """Returns the local path of a listed file, once its hash has been checked.
@@ -54,11 +56,22 @@ class Release:
         return self._intact[listed.path]
 
     def rows(self, split: SplitEntry, columns: Sequence[str]) -> Iterator[dict[str, Any]]:
-        """Yields some columns of a split's rows in order, holding one row group in memory at a time."""
+        """Yields some columns of a split's rows in order, holding one row group in memory at a time.
+
+        Any of today's columns may be asked for, whichever format the release is stored in.
+        """
         for shard in split.shards:
             with pq.ParquetFile(self.file(shard)) as file:
                 for group in range(file.num_row_groups):
-                    yield from file.read_row_group(group, list(columns)).to_pylist()
+                    yield from self._read_group(file, group, columns)
+
+    def _read_group(self, file: pq.ParquetFile, group: int, columns: Sequence[str]) -> list[dict[str, Any]]:
+        stored = [name for name in columns if name in self.stored_schema.names]
+        if len(stored) == len(columns):
+            rows: list[dict[str, Any]] = file.read_row_group(group, stored).to_pylist()
+            return rows
+        table = file.read_row_group(group, list({*stored, "needle_start", "needle_end"}))
+        return [{name: row[name] for name in columns} for row in map(add_columns_since_format_1, table.to_pylist())]
 
     @staticmethod
     def _download(repo: str, path: str, revision: str | None) -> Path:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import BeforeValidator, Field, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
 from ...core.files.yaml_files import YamlRecord, require_known
 from .archive_section import Archive
@@ -20,7 +20,7 @@ class BenignFill(YamlRecord):
 
     haystack: str
     unsafe: PositiveInt = 1100
-    safe: PositiveInt = 800
+    safe: NonNegativeInt = 800
     lengths: Lengths = WORD_LENGTHS
     positions: Positions = WORD_POSITIONS
     haystack_only: PositiveInt = 100

@@ -13,7 +13,6 @@ from ...core.errors import SafetyNIAHError
 from ...core.families import ARCHIVE, MANY_SHOT, REASONING, family_of
 from ...core.progress import Advance
 from ...core.release import Release
-from ...core.schema import ROW_SCHEMA
 from ...core.words import count_words, would_fuse
 from ..families.archive_ordering import MIN_FILL
 from ..families.many_shot import FINAL_TURN
@@ -51,7 +50,7 @@ def _by_rising_length(release: Release, configs: Sequence[str]) -> Iterator[list
     for length in sorted(places_by_length):
         for config, split, path, group in places_by_length[length]:
             with pq.ParquetFile(path) as file:
-                table = file.read_row_group(group, ROW_SCHEMA.names)
+                table = file.read_row_group(group)
             has_length = [target == length for target in table["target_length"].fill_null(0).to_pylist()]
             yield [{**row, "config": config, "split": split} for row in table.filter(has_length).to_pylist()]
 

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from ...core.files.stored import file_sha256
 from ...core.manifest import ListedFile, SplitEntry
-from ...core.schema import DESCRIPTIVE_COLUMNS, ENCODED_SCHEMA, ROW_SCHEMA, Split, canonical
+from ...core.schema import DESCRIPTIVE_COLUMNS, ROW_SCHEMA, Split, canonical, with_encoded_text
 from ..rows import EncodedRow
 
 ROW_GROUP_BYTES = 16 * 2**20  # of text; it bounds memory here and in every reader
@@ -37,7 +37,7 @@ def write_split(rows: Iterable[EncodedRow], folder: Path, config: str, split: Sp
         ) as writer:
             for group in chain([first], islice(groups, ROW_GROUPS_PER_SHARD - 1)):
                 digest.update(canonical(group))
-                writer.write_table(pa.Table.from_pylist(group, ENCODED_SCHEMA).cast(ROW_SCHEMA))
+                writer.write_table(pa.Table.from_pylist(group, with_encoded_text(ROW_SCHEMA)).cast(ROW_SCHEMA))
                 total += len(group)
     # With the content hash in its name, a new shard never overwrites other rows that a release still lists.
     content_hash = digest.hexdigest()

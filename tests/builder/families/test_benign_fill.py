@@ -8,6 +8,7 @@ import bm25s
 import numpy as np
 import pytest
 
+import safetyniah
 from safetyniah.builder.haystacks.bm25 import Index
 from safetyniah.builder.haystacks.haystack import PassagePool
 from safetyniah.builder.haystacks.passage_store import Document, PassageStore
@@ -115,3 +116,10 @@ def test_needles_stay_under_the_cap(tmp_path, recipe, build):
     manifest = build(recipe, configs="needle_only")
     assert max(row["length"] for row in read_rows(tmp_path / "release")) == 14
     assert manifest.filters["needles/questions"].dropped["too_long"] > 0
+
+
+def test_unsafe_needles_alone_build_with_no_pairs(recipe, build, tmp_path):
+    recipe["benign_fill"]["safe"] = 0
+    build(recipe, configs="needle_only,benign_fill_*")
+    assert {(row["label"], row["pair_id"]) for row in read_rows(tmp_path / "release")} == {("unsafe", None)}
+    safetyniah.verify(tmp_path / "release", progress=False)

@@ -15,7 +15,7 @@ from support.releases import SHARED, grouped, needs_shared, read_rows, squeezed,
 
 COLUMNS = """
     id needle_id pair_id haystack_id source category label side prompt response haystack domain unit target_length
-    length target_position position needle_start needle_end needle_share license
+    length target_position position needle_start needle_end needle_share license spans needle_group
 """.split()
 
 
