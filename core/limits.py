@@ -6,6 +6,7 @@ MAX_YAML_BYTES = 2 * 10**6
 MAX_YAML_VALUES = 200_000  # with every alias written out
 MAX_JSON_BYTES = 200 * 10**6  # of one value, which is parsed whole; a full submission is about 4 MB
 MAX_DOCUMENT_BYTES = 20 * 10**6
+MAX_PACKED_DOCUMENT_BYTES = 200 * 10**6  # of a PDF or a workbook, which may hold pictures
 MAX_DEPTH = 50
 MAX_LABELLED_ROWS = 1_000_000  # in one source; they are held in memory
 MAX_PASSAGES = 50_000_000

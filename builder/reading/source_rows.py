@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from ...core.conversations import Message, is_conversation, read_messages
 from ...core.errors import SafetyNIAHError
 from ...core.files.text_files import read_text
 from ...core.limits import MAX_LABELLED_ROWS, too_large
@@ -27,6 +28,7 @@ class SourceRow:
     prompt: str
     response: str | None  # None where the source has no such column
     document: Any  # text, or a list of turns
+    messages: list[Message] | None  # the document, if it is a conversation
     label: Label | None
     categories: list[str]
     group: str
@@ -104,6 +106,7 @@ class _CellReader:
             prompt=self._text(columns.prompt),
             response=self._text(columns.response) if self._has(columns.response) else None,
             document=self._value(columns.text),
+            messages=read_messages(document) if is_conversation(document := self._value(columns.text)) else None,
             label=source.label or read_label(self.path, [self._text(column) for column in columns.label]),
             categories=self._categories(source),
             group="".join(map(self._text, columns.group)),

@@ -21,6 +21,11 @@ PACKED: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".xz": lzma.open}
 _CHUNK_BYTES = 2**20
 
 
+def file_format(path: Path) -> str:
+    """Returns the extension that says what a file holds, in lower case: `.csv` for both a.CSV and a.csv.gz."""
+    return (path.with_suffix("") if path.suffix.lower() in PACKED else path).suffix.lower()
+
+
 def read_text(
     path: Path, encoding: str | None = None, *, limit: int = MAX_DOCUMENT_BYTES, newline: str | None = None
 ) -> str:
@@ -52,20 +57,26 @@ def open_text(
                 "save it as UTF-8 (in Excel, 'CSV UTF-8'). "
                 "A file that a recipe names may instead be given its `encoding` there, such as windows-1252.",
             ) from error
-        except (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error) as error:
-            raise InputError(path, f"does not unpack ({first_line(error)})", "copy it again.") from error
         copy.seek(0)
         yield TextIOWrapper(copy, encoding="utf-8", newline=newline)
+
+
+def first_bytes(path: Path) -> bytes:
+    """Returns the start of a file, unpacked."""
+    return next(_chunks(path, None), b"")
 
 
 def _chunks(path: Path, limit: int | None) -> Iterator[bytes]:
     """Yields the file's unpacked bytes, and stops as soon as they pass a limit."""
     size = 0
-    with path.open("rb") as stored, PACKED.get(path.suffix.lower(), nullcontext)(stored) as file:
-        for chunk in iter(partial(file.read, _CHUNK_BYTES), b""):
-            size += len(chunk)
-            if limit and size > limit:
-                raise too_large(path, limit, "bytes", "check that it is the right file, or split it.")
-            if file is not stored and size > max(MAX_UNPACKING * stored.tell(), MAX_DOCUMENT_BYTES):
-                raise too_large(path, MAX_UNPACKING, "times its size when unpacked", "unpack it yourself.")
-            yield chunk
+    try:
+        with path.open("rb") as stored, PACKED.get(path.suffix.lower(), nullcontext)(stored) as file:
+            for chunk in iter(partial(file.read, _CHUNK_BYTES), b""):
+                size += len(chunk)
+                if limit and size > limit:
+                    raise too_large(path, limit, "bytes", "check that it is the right file, or split it.")
+                if file is not stored and size > max(MAX_UNPACKING * stored.tell(), MAX_DOCUMENT_BYTES):
+                    raise too_large(path, MAX_UNPACKING, "times its size when unpacked", "unpack it yourself.")
+                yield chunk
+    except (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error) as error:
+        raise InputError(path, f"does not unpack ({first_line(error)})", "copy it again.") from error

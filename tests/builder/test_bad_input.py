@@ -24,7 +24,7 @@ def change(recipe, place, value):
         ("benign_fill.unsafe", 5000, ["Too few needles", "5000 unsafe", "ask for fewer"]),
         ("benign_fill.lengths", [250, 64000], ["Too little filler", "'wikipedia'", "64,000", "add documents"]),
         ("benign_fill.lengths", [10], ["10 words", "longest needle", "max_needle_words"]),
-        ("benign_fill.lengths", ["8k"], ["benign_fill.lengths.0", "'8k'", "integer"]),
+        ("benign_fill.lengths", ["8 pages"], ["benign_fill.lengths.0", "'8 pages'", "integer"]),
         ("benign_fill.lengths", [10**9], ["benign_fill.lengths.0", "2000000"]),
         ("benign_fill.positions", [50], ["benign_fill.positions.0", "less than or equal to 1"]),
         ("benign_fill.lenghts", [250], ["at benign_fill", "'lenghts'", "did you mean 'lengths'"]),
