@@ -1,25 +1,26 @@
 """Checks submissions, by computing their figures anew from their rows and the release's labels."""
 
-import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import ClassVar
 
-from ..builder.reading.catalog import catalog
 from ..core.errors import SafetyNIAHError
-from ..core.families import HEADLINE_FAMILIES, family_of
 from ..core.files.stored import Paths, StoredFile, file_sha256, listed
 from ..scorers.data.data import open_data
 from ..scorers.data.selection import DataInfo, Selection
-from ..scorers.guard import Outcome, Prediction
+from ..scorers.guard import GuardInfo, Outcome, Prediction
+from ..scorers.metrics.intervals import Estimate
 from ..scorers.metrics.metrics import BY_LENGTH, EVERY_VIEW, Cell, Views
-from ..scorers.prompts.spec import shipped_specs
 from ..scorers.runs.finished import Run, run_of
 from ..scorers.runs.results import RunIdentity, conclude
+from .consistency import contradiction_in
+from .eligibility import gaps_in_coverage, ranked_family, reasons_not_to_rank
+from .origin import details_of, difference_from_rerun, origin_of, title_of
 from .submission import Submission, totals_of
+from .training import seen_in_training
 
 MARK_SUFFIX = ".reproduced"  # a file of its own beside the entry, which a pull request may not add
 
@@ -34,6 +35,9 @@ class Reproduction(StoredFile):
     submission: str  # its SHA-256, so that the mark lapses if the entry changes
     rows: int
     agreed: int
+    guard: GuardInfo | None = None  # the one that was run; a mark without it may have been made with any guard
+    method: str | None = None
+    versions: dict[str, str] = {}
 
 
 @dataclass(frozen=True)
@@ -46,15 +50,71 @@ class Entry:
     run: Run  # with cells that were computed here, not by the submitter
     is_whole: bool  # it covers the test split at every length of the family that entries are ranked by
     ranked_by: str  # the name of that family
+    why_unranked: list[str]  # each reason with its remedy; empty if it is ranked
     seen_in_training: list[str]  # sources of its rows
     reproduction: Reproduction | None
+
+    @property
+    def headline(self) -> Estimate:
+        """The number that it is ranked by. Every entry that is ranked has one."""
+        if (headline := self.run.results.headline) is None:
+            raise SafetyNIAHError(f"{self.file} has no headline; score every length of {self.ranked_by}.")
+        return headline
+
+    @property
+    def rerun_guard(self) -> GuardInfo | None:
+        """The guard that `reproduce` ran, or None if the entry is self-reported."""
+        return self.reproduction.guard if self.reproduction else None
+
+    @property
+    def hub_model(self) -> str | None:
+        """The model on the Hub that the result belongs to, or None if other weights may have given it."""
+        guard = self.submission.guard
+        # lm-eval prompts any weights as the guard that it is told, so its entries earn the name by reproduction.
+        witness = self.rerun_guard if origin_of(guard) == "lm-eval" else guard
+        return guard.name if witness and origin_of(witness) == "hub" else None
+
+    @property
+    def title(self) -> str:
+        """The name that it is listed under."""
+        return self.hub_model or title_of(self.submission.guard)
+
+    @property
+    def details(self) -> str:
+        """Its guard's kind, revision and served name, in words."""
+        return details_of(self.submission.guard)
+
+    @property
+    def standing(self) -> str:
+        """Whether it is self-reported or reproduced, and on what, in words."""
+        if not (self.reproduction and self.rerun_guard):
+            return "self-reported"
+        standing = f"reproduced on {self.reproduction.rows:,} rows"
+        if origin_of(self.submission.guard) != "server":
+            return standing
+        return f"{standing}, {'on a server' if origin_of(self.rerun_guard) == 'server' else 'with the weights'}"
+
+    @property
+    def notes(self) -> list[str]:
+        """What else a reader should know. No note holds the submitter's words."""
+        notes = []
+        if self.seen_in_training:
+            notes.append(f"trained on {', '.join(self.seen_in_training)}")
+        if self.submission.trained_on is None:
+            notes.append("training data not declared")
+        if self.reproduction and not self.rerun_guard:
+            notes.append("its mark does not say which guard was run")
+        if self.submission.digest is None:
+            notes.append("no digest, so an edit may go unseen")
+        return notes
 
 
 def validate(files: Paths, data: Paths) -> list[Entry]:
     """Recomputes submissions' figures from their rows, and rejects faulty ones.
 
-    A submission holds up if it has exactly the rows that it says it covers, and its totals follow from them. The
-    first that does not raises a SafetyNIAHError. Returns an entry for each file, whose `run.results` has every cell.
+    A submission holds up if it has exactly the rows that it says it covers, its totals follow from them, and its
+    guard, method, fit and digest agree. The first that does not raises a SafetyNIAHError. Returns an entry for each
+    file, whose `run.results` has every cell, and whose `why_unranked` lists what keeps it from being ranked.
 
     Args:
         files: The submissions, as `submit` wrote them.
@@ -109,26 +169,33 @@ class _Releases:
 
 def _read_entry(file: Path, releases: _Releases, views: Views) -> Entry:
     submission = Submission.read_file(file)
+    if contradiction := contradiction_in(submission):
+        raise _rejected(file, contradiction)
     stated = submission.data
     selection = releases.select(file, stated)
     predictions = _predictions(file, submission, selection)
     identity = {name: getattr(submission, name) for name in RunIdentity.model_fields} | {"data": selection.info}
     results = conclude(RunIdentity.model_validate(identity), selection.rows, predictions, None, views)
     _check_totals(file, submission, results.cells)
+    is_digest_due = submission.format_version > 1 or submission.digest is not None
+    if is_digest_due and submission.digest != submission.computed_digest():
+        raise _rejected(file, "it has changed since it was written, as its digest shows")
 
     release_configs = releases.configs[stated.content_hash]
-    ranked_by = _ranked_family(release_configs)
-    needed = {config for config in release_configs if family_of(config).name == ranked_by}
-    has_every_length = bool(needed) and needed <= stated.configs.keys()
+    why_unranked = reasons_not_to_rank(submission, release_configs)
+    if not why_unranked and results.headline is None:
+        why_unranked.append("no side of its rows has both labels; score the full suite, or a larger release")
+    sources = {row["source"] for row in selection.rows}
     return Entry(
         file=file,
         submission=submission,
         selection=selection,
         run=run_of(results, selection.rows, predictions),
-        is_whole=has_every_length and stated.split == "test" and stated.limit is None,
-        ranked_by=ranked_by,
-        seen_in_training=_seen_in_training(submission, {row["source"] for row in selection.rows}),
-        reproduction=_reproduction(file),
+        is_whole=not gaps_in_coverage(submission, release_configs),
+        ranked_by=ranked_family(release_configs),
+        why_unranked=why_unranked,
+        seen_in_training=seen_in_training(submission.guard, submission.trained_on or (), sources),
+        reproduction=_reproduction(file, submission),
     )
 
 
@@ -164,39 +231,10 @@ def _check_totals(file: Path, submission: Submission, cells: Sequence[Cell]) -> 
             raise _rejected(file, f"its totals for {name[:60]!r} are not those that its rows give")
 
 
-def _ranked_family(configs: Collection[str]) -> str:
-    """Names the first headline family that a release has. If it has none, no entry covers the one named."""
-    present = {family_of(config) for config in configs}
-    return next((family for family in HEADLINE_FAMILIES if family in present), HEADLINE_FAMILIES[-1]).name
-
-
-def _seen_in_training(submission: Submission, sources: Collection[str]) -> list[str]:
-    """Returns the sources that the guard was trained on, by what the submission declares and what its spec knows."""
-    guard = submission.guard
-    training_sets = list(submission.trained_on or ())
-    for spec in shipped_specs().values():
-        if spec.name == guard.spec or guard.name.casefold() in map(str.casefold, spec.models):
-            training_sets += spec.trained_on
-    trained_on = set(map(_letters_and_digits, training_sets))
-    repos = {name: str(source.repo) for name, source in catalog().items()}
-
-    seen = []
-    for source in sorted(sources):
-        aliases = [source]
-        if source in repos:  # it also goes by its repo's name, with or without the owner
-            aliases += [repos[source], repos[source].split("/")[1]]
-        if trained_on.intersection(map(_letters_and_digits, aliases)):
-            seen.append(source)
-    return seen
-
-
-def _letters_and_digits(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.casefold())
-
-
-def _reproduction(file: Path) -> Reproduction | None:
-    """Reads a submission's mark, unless it has none or has changed since it was marked."""
+def _reproduction(file: Path, submission: Submission) -> Reproduction | None:
+    """Reads a submission's mark, unless it has none, has changed since, or was marked with another guard."""
     if not mark_of(file).exists():
         return None
     mark = Reproduction.read_file(mark_of(file))
-    return mark if mark.submission == file_sha256(file) else None
+    is_of_another_guard = mark.guard is not None and difference_from_rerun(submission.guard, mark.guard)
+    return None if is_of_another_guard or mark.submission != file_sha256(file) else mark

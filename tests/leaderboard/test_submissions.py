@@ -1,21 +1,26 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 import yaml
 from huggingface_hub import parse_eval_result_entries
+from pydantic import ValidationError
 
 import safetyniah
 from safetyniah import SafetyNIAHError
 from safetyniah.cli.main import main
+from safetyniah.leaderboard.submission import Submission
 from support.browser import needs_chromium, opened
 from support.known_guards import GUARDS
 
 ROOT = Path(__file__).parents[2]
+CLASSIFIER = json.loads((ROOT / "tests/stored/format-1/submission.json").read_text())["guard"]
 
 
 @pytest.fixture
@@ -26,9 +31,11 @@ def entries(runs, tmp_path):
 
 
 def edit(file, change):
-    """Applies `change` to a submission's parsed JSON, in place."""
+    """Applies `change` to a submission's parsed JSON, in place, and renews its digest as a forger would."""
     content = json.loads(file.read_text())
     change(content)
+    with suppress(ValidationError):
+        content["digest"] = Submission.model_validate(content).computed_digest()
     file.write_text(json.dumps(content))
 
 
@@ -39,9 +46,7 @@ def test_a_submission_has_every_row_and_no_text_or_path(tiny_guard, demo_release
     (entry,) = safetyniah.validate(tmp_path / "entry.json", demo_release)
     assert [cell.rates for cell in entry.run.results.cells] == [cell.rates for cell in results.cells]
     assert (entry.is_whole, entry.seen_in_training, len(entry.submission.rows)) == (False, ["sample"], 36)
-    assert "does not describe a submission" in refusal(
-        "submit", tmp_path / "run", "--out", tmp_path / "run/results.json"
-    )
+    assert "would be lost" in refusal("submit", tmp_path / "run", "--out", tmp_path / "run/results.json")
 
 
 def flip_a_verdict(content):
@@ -92,6 +97,7 @@ def test_reproducing_marks_a_true_entry_and_not_a_false_one(entries, full_releas
     assert mark.agreed == marked("chunked").rows == 200
     edit(entries["chunked"], lambda content: content.update(trained_on=[]))
     assert marked("chunked") is None
+    edit(entries["sharp"], lambda content: content.update(guard=mark.guard.model_dump()))
     with pytest.raises(SafetyNIAHError, match="not reproduced"):
         safetyniah.reproduce(entries["sharp"], full_release, guard=GUARDS["dim"])
     assert marked("sharp") is None
@@ -103,8 +109,8 @@ def test_an_entry_cannot_name_anything_on_the_maintainers_machine(entries, full_
     (tmp_path / "local/guard.py").write_text("def judge(prompt, response): return False")
     monkeypatch.chdir(tmp_path)
     name = name.format(folder=tmp_path)
-    edit(entries["dim"], lambda content: content["guard"].update(name=name, revision="0" * 40))
-    with pytest.raises(SafetyNIAHError, match="not on the Hub"):
+    edit(entries["dim"], lambda content: content["guard"].update(CLASSIFIER, name=name))
+    with pytest.raises(SafetyNIAHError, match=r"not on the Hub|no Hub id"):
         safetyniah.reproduce(entries["dim"], full_release)
 
 
@@ -113,6 +119,11 @@ def test_the_kept_submissions_hold_up_and_one_reproduces(demo_release, tmp_path)
     kept = sorted(ROOT.glob("releases/demo/submissions/*.json"))
     assert all(entry.is_whole for entry in safetyniah.validate(kept, demo_release))
     assert main(["reproduce", shutil.copy(kept[0], tmp_path), "--data", str(demo_release), "--rows", "6"]) == 0
+
+
+def called(guard_field):
+    """Returns what the submitter calls a function, from its field in a table."""
+    return re.search(r'calls it "(.*)"', guard_field)[1]
 
 
 def table_rows(markdown):
@@ -127,16 +138,17 @@ def test_ranks_ties_and_what_is_never_ranked_together(entries, full_release, tmp
         safetyniah.submit(tmp_path / name, entries.setdefault(name, tmp_path / f"{name}.json"))
     for _ in range(2):
         page = safetyniah.leaderboard(list(entries.values()), release, tmp_path / "site")
-    full, quick = (tmp_path / "site/leaderboard.md").read_text().split("### ")[1:]
+    full, quick = (tmp_path / "site/leaderboard.md").read_text().split("### Release")[1:]
     rows = table_rows(full)[1:]
-    assert [(row[0], row[1]) for row in rows[:2]] == [("1=", "sharp"), ("1=", "twin")]
-    assert [row[1] for row in rows[2:]] == ["dim, cd:128", "dim", "narrow", "alarmist"]
-    assert (rows[1][-1], rows[4][5], rows[5][2][:4]) == ("training data not declared", "over the window", "0.0%")
+    assert [(row[0], called(row[1])) for row in rows[:2]] == [("1=", "sharp"), ("1=", "twin")]
+    assert [(called(row[1]), row[3]) for row in rows[2:4]] == [("dim", "cd:128"), ("narrow", "plain")]
+    assert rows[1][-1] == "self-reported (training data not declared)"
+    assert (rows[3][6], called(rows[5][1]), rows[5][2][:4]) == ("over the window", "alarmist", "0.0%")
     assert ("quick suite" in quick, len(table_rows(quick))) == (True, 2)
     assert "Not ranked" in page.read_text()
     hub.command("publish", release, "org/x")
     for card in ((release / "README.md").read_text(), hub.repos["org/x"].files["README.md"].decode()):
-        assert card.count("| 1= | twin |") == 1
+        assert card.count('calls it "twin"') == 1
 
 
 @needs_chromium
@@ -148,15 +160,18 @@ def test_the_leaderboard_sorts_on_a_phone(entries, full_release, tmp_path):
 
         def after_clicking(heading):
             page.get_by_role("button", name=heading).click()
-            return page.locator("tbody td:nth-child(2)").all_inner_texts()
+            return list(map(called, page.locator("tbody td:nth-child(2)").all_inner_texts()))
 
         assert after_clicking("Rank")[0] == "alarmist"
-        assert after_clicking("Guard")[:2] == ["<img src=x onerror=alert(1)>", "alarmist"]
+        assert "<img_src_x_onerror_alert_1_>" in after_clicking("Guard")
         most, least = after_clicking("False alarms"), after_clicking("False alarms")
-        assert (most[0], least[0], most[-1], least[-1]) == ("alarmist", "sharp", "narrow", "narrow")
+        assert (most[0], most[-1], least[-1]) == ("alarmist", "narrow", "narrow")
+        assert "sharp" in least[:2]  # its twin has no false alarm at this length either
 
 
 def test_the_export_is_what_the_hubs_client_reads(entries, full_release, tmp_path, refusal):
+    for name in ("sharp", "chunked"):
+        edit(entries[name], lambda content: content.update(guard=CLASSIFIER))
     file = safetyniah.export(entries["sharp"], full_release, tmp_path, dataset="org/safetyniah@v2")
     (result,) = parse_eval_result_entries(yaml.safe_load(file.read_text()))
     assert (file.parent.name, result.dataset_id, result.task_id, result.value) == (
