@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -10,18 +10,32 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from .words import CJK_LETTERS
+from .words import CJK_LETTERS, LETTER_WITHIN_SYLLABLE, characters
 
 UNKNOWN = -1
 
-_TERM = re.compile(f"[{CJK_LETTERS}]|[^\\W_{CJK_LETTERS}]+")
+_ASCII_TERM = re.compile("[a-z0-9]+")
 # Lower case for ASCII letters, and a space for each ASCII character that is in no term.
 _ROUGH_TERMS = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256)).lower()
 
 
 def terms(text: str) -> list[str]:
-    """Returns a text's terms: lower-case runs of letters and digits, and single CJK characters."""
-    return _TERM.findall(text.casefold())
+    """Returns a text's terms: lower-case runs of letters and digits, with their marks.
+
+    Where a script has no spaces, a term is a single CJK character, or a syllable of Thai and its like.
+    """
+    if text.isascii():
+        return _ASCII_TERM.findall(text.lower())
+    # Folding comes second, because Python's version decides how it treats characters that are in no term.
+    return [term.casefold() for term in _term_pattern().findall(text)]
+
+
+@cache  # its sets are large, and most commands never need it
+def _term_pattern() -> re.Pattern[str]:
+    letters, marks, unspaced = characters("letters"), characters("marks"), characters("unspaced_letters")
+    syllable = f"[{unspaced}](?:{LETTER_WITHIN_SYLLABLE}|[{characters('unspaced_signs')}{marks}])*"
+    spaced = f"(?![{CJK_LETTERS}{unspaced}])"
+    return re.compile(f"[{CJK_LETTERS}]|{syllable}|[{letters}](?:{spaced}[{letters}{marks}])*")
 
 
 class Numbered(NamedTuple):

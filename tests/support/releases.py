@@ -38,12 +38,12 @@ def grouped(rows, *columns):
 def _spaced(char):
     """Puts spaces around a CJK character. It goes by Unicode's character data, where the package goes by ranges."""
     name = unicodedata.name(char, "")
-    is_cjk = name.startswith(("CJK", "IDEOGRAPHIC", "FULLWIDTH", "HIRAGANA", "KATAKANA", "HANGUL SYLLABLE"))
+    is_cjk = name.startswith(("CJK", "IDEOGRAPHIC", "FULLWIDTH", "HIRAGANA", "KATAKANA"))
     return f" {char} " if is_cjk or "\u3001" <= char <= "\u303f" else char
 
 
 def words(text):
-    """Counts words as docs/dataset.md defines them."""
+    """Counts words as docs/haystacks.md defines them, in every script but Thai and its like."""
     return len((text if text.isascii() else "".join(map(_spaced, text))).split())
 
 
