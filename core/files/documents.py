@@ -63,8 +63,9 @@ def read_sheets(path: Path) -> dict[str, list[list[Any]]]:
             unpacked = sum(member.file_size for member in archive.infolist())
         if unpacked > max(MAX_UNPACKING * path.stat().st_size, MAX_DOCUMENT_BYTES):
             raise too_large(path, MAX_UNPACKING, "times its size when unpacked", "save it as CSV.")
-        with CalamineWorkbook.from_path(path, load_merged_cells=True) as workbook:
-            return {name: _sheet_rows(workbook.get_sheet_by_name(name)) for name in workbook.sheet_names}
+        with CalamineWorkbook.from_path(path) as workbook:
+            sheets = {name: workbook.get_sheet_by_name(name, load_merged_cells=True) for name in workbook.sheet_names}
+            return {name: _sheet_rows(sheet) for name, sheet in sheets.items()}
 
 
 def _sheet_rows(sheet: Any) -> list[list[Any]]:
