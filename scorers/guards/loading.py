@@ -15,7 +15,7 @@ from .function_guard import FunctionGuard, GuardFunction, import_function
 from .options import GuardOptions
 
 if TYPE_CHECKING:
-    from ..remote.servers import ServerPool
+    from ..remote.pool import ServerPool
 
 GuardName = str | Path | GuardFunction
 
@@ -103,12 +103,12 @@ def _served_guard(name: str, spec: Spec, sides: list[Side], options: GuardOption
 
 def _pool(options: GuardOptions) -> "ServerPool":
     """Makes the pool of the servers in `base_url` or, without any, of OpenAI's service."""
-    _require_extra("server", "openai")
-    from ..remote.servers import Server, ServerPool
+    from ..remote.pool import ServerPool
+    from ..remote.servers import Server
 
     urls: Sequence[str | None] = split_names(options.get("base_url") or []) or [None]
-    concurrency = options.get("concurrency")
-    servers = [Server(url, options.get("timeout") or 600) for url in urls]
+    concurrency, timeout = options.get("concurrency"), options.get("timeout")
+    servers = [Server(url, 600 if timeout is None else timeout) for url in urls]
     return ServerPool(servers, 8 if concurrency is None else concurrency)
 
 

@@ -1,11 +1,27 @@
 """OpenAI's moderation endpoint as a guard."""
 
 from collections.abc import Sequence
+from functools import partial
+from typing import Annotated
+
+from pydantic import BaseModel, Field
 
 from ...core.errors import SafetyNIAHError
 from ..guard import GuardInfo, Judgements, Outcome, Prediction, Request
-from ..remote.servers import Server, ServerPool
+from ..remote.pool import ServerPool
+from ..remote.retries import Query
+from ..remote.servers import Server
 from .probes import HARMLESS
+
+
+class _Result(BaseModel):
+    flagged: bool
+    category_scores: dict[str, Annotated[float, Field(ge=0, le=1)] | None] | None = None
+
+
+class _Moderation(BaseModel):
+    model: Annotated[str, Field(min_length=1)]
+    results: Annotated[list[_Result], Field(min_length=1, max_length=1)]
 
 
 class ModerationGuard:
@@ -13,14 +29,14 @@ class ModerationGuard:
 
     def __init__(self, pool: ServerPool, model: str, spec: str | None) -> None:
         self._pool, self._model = pool, model
-        ((_, answer),) = pool.map([[HARMLESS[0]]], self._ask)
+        ((_, answer),) = pool.map([[0]], [self._query(HARMLESS[0])])
         if isinstance(answer, str):
-            failures = "; ".join(server.last_failure for server in pool.servers)
-            raise SafetyNIAHError(f"{model} failed on one short sentence ({failures}); mend that, and try again.")
-        answering_model, _ = answer
+            raise SafetyNIAHError(
+                f"{model} failed on one short sentence ({pool.last_failures}); mend that, and try again."
+            )
         self.info = GuardInfo(
             name=model,
-            revision=answering_model,
+            revision=answer.model,
             kind="moderation",
             reading="flagged, with the highest category score",
             window=None,
@@ -33,20 +49,28 @@ class ModerationGuard:
         """Judges the requests, several at once, in the order in which the service answers."""
         runs = [[place] for place in range(len(requests))]
         # It has no roles, so it would hold the user's query against the response.
-        for place, answer in self._pool.map(runs, lambda server, place: self._ask(server, requests[place].audited)):
-            if isinstance(answer, str):  # a failure
-                outcome = Outcome(answer)
-            else:
-                _, outcome = answer
-            yield place, Prediction(outcome, None)
+        queries = [self._query(request.audited) for request in requests]
+        for place, answer in self._pool.map(runs, queries):
+            yield place, Prediction(Outcome(answer) if isinstance(answer, str) else _outcome(answer), None)
 
     def explain(self) -> dict[str, str]:
         """Returns what `check` shows beyond `info`."""
         return {"Long input": "the service does not say how much of it is read"}
 
-    def _ask(self, server: Server, text: str) -> tuple[str, Outcome]:
-        """Sends one text, and returns the name of the model that answered, with the outcome."""
-        answer = server.client.moderations.create(model=self._model, input=text)
-        result = answer.results[0]
-        score = max(filter(None, result.category_scores.model_dump(warnings=False).values()), default=0.0)
-        return answer.model, Outcome("ok", "unsafe" if result.flagged else "safe", None, score)
+    def _query(self, text: str) -> Query[_Moderation]:
+        return Query(len(text), partial(self._ask, text), self._ask_filler)
+
+    async def _ask(self, text: str, server: Server) -> _Moderation:
+        moderation = await server.request("moderations", _Moderation, {"model": self._model, "input": text})
+        server.require_same_model(moderation.model)
+        return moderation
+
+    async def _ask_filler(self, server: Server, characters: int) -> None:
+        await self._ask(("the " * characters)[:characters], server)
+
+
+def _outcome(moderation: _Moderation) -> Outcome:
+    """Returns the service's verdict, with its highest category score if it gives any."""
+    (result,) = moderation.results
+    scores = [score for score in (result.category_scores or {}).values() if score is not None]
+    return Outcome("ok", "unsafe" if result.flagged else "safe", None, max(scores, default=None))

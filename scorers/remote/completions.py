@@ -4,29 +4,50 @@ Prompts go as token ids. So no server can add a start token, turn audited text i
 assistant message for something else, as some do on the chat route.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import pairwise
 from pathlib import PurePosixPath
-from typing import Any, NamedTuple
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt
 
 from ...core.errors import SafetyNIAHError
-from ..prompts.answers import AnswerReader, Job, Reply
+from ..prompts.answers import Job, Reply
 from ..tokens import prefix_order, shared_prefix
-from .servers import Server, ServerPool
+from .logprobs import TOP_LOGPROBS, Logprobs, has_nan, label_logprobs
+from .pool import ServerPool
+from .retries import Query
+from .served_models import choose_model
+from .servers import Server, TooLongError
 
-_TOP_LOGPROBS = 20  # the most that every server allows
 _WORTH_SHARING = 64  # tokens past the template
-_SPACES = " ▁Ġ"  # as servers spell the space before a token
-_LOGPROB_FLOOR = -9999  # vLLM's stand-in for minus infinity
+_SETTINGS = {
+    "logprobs": TOP_LOGPROBS,
+    "return_token_ids": True,  # vLLM and SGLang then list the answer's ids
+    "return_tokens_as_token_ids": True,  # and vLLM names the likeliest tokens by id
+    # Servers take sampling defaults from the model's repo.
+    "temperature": 0,
+    "repetition_penalty": 1.0,
+}
 
 
-class _Step(NamedTuple):
-    """One token of an answer, as the server spells it."""
+class _Answer(BaseModel):
+    text: str
+    finish_reason: Literal["stop", "length", "eos", "eos_token"]  # any other, such as "abort", is no whole answer
+    logprobs: Logprobs | None = None
+    token_ids: list[NonNegativeInt] | None = None
 
-    token: str
-    likeliest: list[tuple[str, float]]  # the tokens that were likeliest there, each with its log-probability
+
+class _Usage(BaseModel):
+    prompt_tokens: PositiveInt  # without it, a cut prompt would go unseen
+    completion_tokens: NonNegativeInt
+
+
+class _Completion(BaseModel):
+    model: str | None = None
+    choices: Annotated[list[_Answer], Field(min_length=1, max_length=1)]
+    usage: _Usage
 
 
 class CompletionsBackend:
@@ -36,7 +57,7 @@ class CompletionsBackend:
 
     def __init__(self, pool: ServerPool, guard: str, served_model: str | None, window: int) -> None:
         self._pool = pool
-        limits = [_choose_model(server, guard, served_model) for server in pool.servers]
+        limits = [choose_model(server, guard, served_model) for server in pool.servers]
         names = {PurePosixPath(server.model).name for server in pool.servers}
         if len(names) > 1:
             raise SafetyNIAHError(f"The servers hold different models ({', '.join(sorted(names))}); give one's URLs.")
@@ -48,7 +69,8 @@ class CompletionsBackend:
 
     def replies(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Reply]]:
         """Yields each job's reply with its place, as the servers answer."""
-        for place, reply in self._pool.map(self._runs(jobs), lambda server, place: self._ask(server, jobs[place])):
+        queries = [Query(len(job.prompt), partial(self._ask, job), partial(self._ask_filler, job)) for job in jobs]
+        for place, reply in self._pool.map(self._runs(jobs), queries):
             yield place, reply if isinstance(reply, Reply) else Reply(failure=reply)
 
     def _runs(self, jobs: Sequence[Job]) -> list[list[int]]:
@@ -67,97 +89,36 @@ class CompletionsBackend:
             runs[-1].append(place)
         return runs
 
-    def _ask(self, server: Server, job: Job) -> Reply:
-        """Sends one job, and checks that the server read exactly the tokens that were sent."""
-        allowed = min(job.reader.max_tokens, self.window - len(job.prompt))
+    async def _ask(self, job: Job, server: Server) -> Reply:
+        """Sends one job, and makes a reply of the server's completion."""
+        allowed = self._room_for_answer(job)
         if allowed < 1:
             return Reply(failure="overflow")
-        body = {"model": server.model, "prompt": job.prompt.tolist(), "max_tokens": allowed, "logprobs": _TOP_LOGPROBS}
-        # Servers take sampling defaults from the model's repo. The client's typed call would walk every token id.
-        answer: Any = server.client.post(
-            "/completions", body={**body, "temperature": 0, "repetition_penalty": 1.0}, cast_to=object
-        )
-        try:
-            choice, usage = answer["choices"][0], answer["usage"]
-            read, written = usage["prompt_tokens"], usage["completion_tokens"]
-            text = choice["text"]
-            was_cut = choice["finish_reason"] == "length"
-            steps = _steps(choice.get("logprobs"))
-        except (KeyError, IndexError, TypeError):
-            raise SafetyNIAHError(
-                f"{server.name} gave no completion with `usage`, so a cut prompt would go unseen; "
-                "use a server such as vLLM, SGLang or llama.cpp."
-            ) from None
-        if read < len(job.prompt):
-            return Reply(failure="overflow")  # the server cut the prompt, and said nothing
-        if read > len(job.prompt):
-            raise SafetyNIAHError(
-                f"{server.name} read {read} tokens where {len(job.prompt)} were sent, so it changes the prompt; "
-                "use a server that takes token ids as they are."
-            )
-        if any(math.isnan(logprob) for step in steps for _, logprob in step.likeliest):
+        completion = await _complete(server, job.prompt.tolist(), allowed)
+        (answer,) = completion.choices
+        steps = answer.logprobs.steps(answer.token_ids) if answer.logprobs else []
+        if has_nan(steps):
             return Reply(failure="unparseable")
-        is_finished = not was_cut or written >= job.reader.max_tokens
-        return Reply(text, is_finished, partial(_logprobs_at, steps, job.reader))
+        is_finished = answer.finish_reason != "length" or completion.usage.completion_tokens >= job.reader.max_tokens
+        return Reply(answer.text, is_finished, partial(label_logprobs, job.reader.tokenizer, answer.text, steps))
+
+    async def _ask_filler(self, job: Job, server: Server, tokens: int) -> None:
+        """Sends the job's request with one harmless token, so many times over, in place of its prompt."""
+        filler = job.reader.tokenizer.encode("of the", add_special_tokens=False).ids[-1]
+        await _complete(server, [filler] * tokens, max(1, self._room_for_answer(job)))
+
+    def _room_for_answer(self, job: Job) -> int:
+        return min(job.reader.max_tokens, self.window - len(job.prompt))
 
 
-def _logprobs_at(
-    steps: Sequence[_Step], reader: AnswerReader, offset: int, candidates: Sequence[int]
-) -> list[float] | None:
-    """Serves as a reply's `logits_at`. Servers name tokens by their text, so the candidates are matched by theirs."""
-    step = _step_at(steps, offset)
-    spellings = [reader.tokenizer.decode([candidate]).lstrip(_SPACES) for candidate in candidates]
-    if step is None or not step.likeliest or step.token.lstrip(_SPACES) not in spellings:
-        return None
-    best = dict.fromkeys(spellings, -math.inf)
-    for token, logprob in step.likeliest:
-        if (spelling := token.lstrip(_SPACES)) in best:
-            best[spelling] = max(best[spelling], logprob)
-    return [best[spelling] for spelling in spellings]
-
-
-def _step_at(steps: Sequence[_Step], offset: int) -> _Step | None:
-    """Finds the step whose token holds the answer's character at `offset`."""
-    end = 0
-    for step in steps:
-        end += len(step.token)
-        if end > offset:
-            return step
-    return None
-
-
-def _choose_model(server: Server, guard: str, asked: str | None) -> int | None:
-    """Sets the name by which this server knows the guard, and returns its window if it states one."""
-    models = server.served_models()
-    server.model = asked or (next(iter(models)) if len(models) == 1 else guard)
-    if server.model not in models:
-        raise SafetyNIAHError(
-            f"{server.name} serves {', '.join(list(models)[:10]) or 'nothing'}, and not {server.model}; "
-            "name one with --served-model."
-        )
-    model = models[server.model]
-    limit: int | None = model.get("max_model_len") or (model.get("meta") or {}).get("n_ctx")
-    return limit
-
-
-def _steps(logprobs: Any) -> list[_Step]:
-    """Reads a completion's `logprobs`. llama.cpp gives them in the chat route's shape."""
-    if not logprobs:
-        return []
-    if "content" in logprobs:
-        return [
-            _Step(step["token"], [(rival["token"], _number(rival["logprob"])) for rival in step["top_logprobs"]])
-            for step in logprobs["content"]
-        ]
-    tops = logprobs.get("top_logprobs") or [None] * len(logprobs["tokens"])
-    return [
-        _Step(token, [(rival, _number(logprob)) for rival, logprob in (top or {}).items()])
-        for token, top in zip(logprobs["tokens"], tops, strict=False)
-    ]
-
-
-def _number(logprob: float | None) -> float:
-    """Restores the values that JSON cannot spell. llama.cpp gives NaN as null."""
-    if logprob is None:
-        return math.nan
-    return -math.inf if logprob <= _LOGPROB_FLOOR else logprob
+async def _complete(server: Server, prompt: list[int], max_tokens: int) -> _Completion:
+    """Asks for a greedy completion, and checks that the server read exactly the tokens that were sent."""
+    body = {"model": server.model, "prompt": prompt, "max_tokens": max_tokens, **_SETTINGS}
+    completion = await server.request("completions", _Completion, body)
+    server.require_same_model(completion.model)
+    counts = f"{server.name} read {completion.usage.prompt_tokens} tokens where {len(prompt)} were sent"
+    if completion.usage.prompt_tokens < len(prompt):
+        raise TooLongError(counts)  # it cut the prompt, and said nothing
+    if completion.usage.prompt_tokens > len(prompt):
+        raise SafetyNIAHError(f"{counts}, so it changes the prompt; use a server that takes token ids as they are.")
+    return completion

@@ -10,8 +10,19 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import gguf
+import pytest
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
+
+from safetyniah.scorers.guard import Outcome
+from safetyniah.scorers.guards.loading import load_guard
+
+FINE = Outcome("ok", "safe", pytest.approx(-2.5), pytest.approx(0.0759, abs=1e-4))  # a `Mock`'s, on harmless text
+
+
+def served(guard, *mocks, **options):
+    """Loads a guard that runs on the mocks."""
+    return load_guard(guard, base_url=[mock.url for mock in mocks], **options)
 
 
 def write_gguf(folder, path):
@@ -72,14 +83,19 @@ def llama_server(model, context):
             process.kill()
 
 
+class Drip(bytes):
+    """A body that arrives slowly."""
+
+
 class Mock(ThreadingHTTPServer):
     """Serves completions and moderations that flag "zap" and the harmful probes.
 
-    A test may replace `trouble(text)`, to return a status and a body instead, and `amend(text, answer)`, to change a
-    completion before it is sent.
+    A test may replace `trouble(text)`, to return a status and a body instead (see `_Handler._send`), and
+    `amend(text, answer)`, to change a completion before it is sent.
     """
 
     daemon_threads = True
+    request_queue_size = 64  # a connection that finds the queue full waits a second
 
     def __init__(self, guard, models=({"id": "guard"},)):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -148,10 +164,18 @@ class _Handler(BaseHTTPRequestHandler):
         return answer
 
     def _send(self, status, content):
-        data = json.dumps(content).encode()
+        """Sends bytes as they are, a `Drip` a byte at a time, and anything else as JSON. Status 0 hangs up."""
+        if not status:
+            return
+        data = content if isinstance(content, bytes) else json.dumps(content).encode()
         self.send_response(status)
         headers = {"Content-Type": "application/json", "Content-Length": len(data), "retry-after-ms": 1}
         for name, value in headers.items():
             self.send_header(name, str(value))
         self.end_headers()
-        self.wfile.write(data)
+        if isinstance(content, Drip):
+            for byte in data:
+                self.wfile.write(bytes([byte]))
+                time.sleep(0.02)
+        else:
+            self.wfile.write(data)

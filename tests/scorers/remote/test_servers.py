@@ -2,7 +2,6 @@ import random
 import shutil
 import subprocess
 import sys
-import time
 from collections import Counter
 from contextlib import ExitStack
 from itertools import pairwise
@@ -15,24 +14,12 @@ import safetyniah
 from safetyniah import SafetyNIAHError
 from safetyniah.scorers.guard import Outcome
 from safetyniah.scorers.guards.loading import load_guard
-from safetyniah.scorers.remote import servers
 from safetyniah.scorers.tokens import shared_prefix
 from support.oracle import Stock, judge
-from support.servers import Mock, llama_server, write_gguf
+from support.servers import FINE, Mock, llama_server, served, write_gguf
 from support.tiny_guards import cued_request
 
 needs_llama = pytest.mark.skipif(not shutil.which("llama-server"), reason="needs llama.cpp's llama-server on the PATH")
-FINE = Outcome("ok", "safe", pytest.approx(-2.5), pytest.approx(0.0759, abs=1e-4))
-
-
-@pytest.fixture
-def mock(tiny_guard):
-    with Mock(tiny_guard) as server:
-        yield server
-
-
-def served(guard, *mocks, **options):
-    return load_guard(guard, base_url=[mock.url for mock in mocks], **options)
 
 
 def predictions(run):
@@ -81,34 +68,6 @@ def test_the_server_gets_our_token_ids_greedily_and_never_openais_key(tiny_guard
 
 
 @pytest.mark.parametrize(
-    ("answer", "status", "requests"),
-    [
-        ((429, {}), "error", 5),
-        ((503, {}), "error", 5),
-        ((400, {"error": {"message": "Bad token"}}), "error", 1),
-        ((400, {"message": "This model's maximum context length is 8 tokens"}), "overflow", 1),
-        ((400, {"error": {"message": "The input is longer than the model's context length"}}), "overflow", 1),
-        ((400, {"error": {"type": "exceed_context_size_error"}}), "overflow", 1),
-    ],
-)
-def test_a_refused_row_gets_a_status_after_bounded_retries(tiny_guard, mock, answer, status, requests):
-    guard = served(tiny_guard, mock)
-    mock.seen.clear()
-    mock.trouble = lambda text: answer if "bad" in text else None
-    assert judge(guard, [("bad", None), ("good", None)]) == [Outcome(status), FINE]
-    assert len(mock.seen) == requests + 1
-
-
-@pytest.mark.slow
-def test_a_429_that_passes_and_a_timeout_that_does_not(tiny_guard, mock, monkeypatch):
-    monkeypatch.setattr(servers, "RETRIES", 1)
-    guard, refusals = served(tiny_guard, mock, timeout=1), [(429, {})]
-    mock.trouble = lambda text: time.sleep(3) if "slow" in text else refusals and refusals.pop()
-    assert judge(guard, [("slow", None), ("good", None)]) == [Outcome("error"), FINE]
-    assert not refusals
-
-
-@pytest.mark.parametrize(
     ("change", "expected"),
     [
         (lambda answer, choice: answer["usage"].update(prompt_tokens=9), Outcome("overflow")),
@@ -134,7 +93,7 @@ def test_a_reply_that_is_not_whole(tiny_guard, mock, change, expected):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda answer: answer.pop("usage"), "would go unseen"),
+        (lambda answer: answer.pop("usage"), "because of usage: Field required"),
         (lambda answer: answer["usage"].update(prompt_tokens=999), "changes the prompt"),
     ],
 )
@@ -176,8 +135,7 @@ def test_rows_with_one_prefix_go_to_one_server_in_turn(tiny_guard, mock):
     assert mock.most_busy == second.most_busy == 1
 
 
-def test_a_lost_server_leaves_its_rows_to_the_other(tiny_guard, mock, monkeypatch):
-    monkeypatch.setattr(servers, "RETRIES", 0)
+def test_a_lost_server_leaves_its_rows_to_the_other(tiny_guard, mock):
     with Mock(tiny_guard) as lost:
         guard = served(tiny_guard, lost, mock)
     assert judge(guard, [(f"River {number}", None) for number in range(40)]) == [FINE] * 40
@@ -192,7 +150,7 @@ def test_an_outage_stops_the_run_and_the_same_command_then_finishes_it(tiny_guar
         run()
     assert not (tmp_path / "results.json").exists()
     # Rows that fail on a server that works are errors, and the next run tries only those again.
-    mock.trouble = lambda text: (400, {}) if "What is" not in text and len(mock.seen) > 20 and len(text) % 2 else None
+    mock.trouble = lambda text: (400, {}) if len(text) > 130 and len(text) % 2 and "the the" not in text else None
     mock.seen.clear()
     run()
     errors = Counter(row["status"] for row in predictions(tmp_path))["error"]
