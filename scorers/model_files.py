@@ -2,20 +2,33 @@
 
 import hashlib
 import json
+import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from huggingface_hub import hf_hub_download
-from huggingface_hub.errors import EntryNotFoundError, HFValidationError
-from safetensors import SafetensorError
+from huggingface_hub.errors import (
+    EntryNotFoundError,
+    HFValidationError,
+    LocalEntryNotFoundError,
+    RepositoryNotFoundError,
+    RevisionNotFoundError,
+)
 from transformers import AutoConfig, AutoTokenizer, PreTrainedTokenizerFast
+from transformers.utils import quantization_config
 
 from ..core.errors import SafetyNIAHError, first_line
 from ..core.files.stored import file_sha256
 
 _CHECKPOINT_FILES = (".safetensors", ".bin", ".json", ".jinja", ".txt", ".model", ".py")
+# transformers runs these kinds of quantized weights with kernels from the Hub. It can unpack the first ones instead.
+_UNPACKERS = {"mxfp4": "Mxfp4Config", "fp8": "FineGrainedFP8Config", "metal": "MetalConfig"}
+_ONLY_WITH_KERNELS = ("eetq", "fbgemm_fp8", "nvfp4")
+_BUILT_IN_ROUTINES = (None, "eager", "sdpa", "grouped_mm", "batched_mm")
 
 
 class ModelFiles:
@@ -26,7 +39,7 @@ class ModelFiles:
 
     def __init__(self, name: str, *, trust_remote_code: bool = False, revision: str | None = None) -> None:
         self.name = name
-        with self.loading():
+        with self._in_one_line():
             if Path(name).is_dir():
                 self.revision, commit = _folder_hash(Path(name)), None
             else:
@@ -38,6 +51,8 @@ class ModelFiles:
                 self.tokenizer = PreTrainedTokenizerFast.from_pretrained(name, **self.source)
             if not self.tokenizer.chat_template and (file := self.file("chat_template.json")):  # a processor's
                 self.tokenizer.chat_template = json.loads(file.read_bytes())["chat_template"]
+            if not trust_remote_code:
+                self._choose_built_in_code()
 
     @property
     def is_classifier(self) -> bool:
@@ -80,20 +95,72 @@ class ModelFiles:
 
     @contextmanager
     def loading(self) -> Iterator[None]:
+        """Surrounds loading the weights: any failure takes one line, and no kernel comes from the Hub untrusted."""
+        with self._in_one_line():
+            if self.source["trust_remote_code"]:
+                yield
+                return
+            if self._quantization in _ONLY_WITH_KERNELS:
+                self._refuse_kernel()
+            # The variable turns off the kernels that a model can do without. transformers has no switch for the rest.
+            with (
+                patch.dict(os.environ, USE_HUB_KERNELS="NO"),
+                patch("transformers.integrations.hub_kernels.get_kernel_hub", self._refuse_kernel, create=True),
+            ):
+                yield
+
+    @property
+    def _quantization(self) -> str | None:
+        """The name of the method by which the weights are quantized, if they are."""
+        for config in (self.config, self.config.get_text_config()):
+            if settings := getattr(config, "quantization_config", None):
+                return str(settings.get("quant_method"))
+        return None
+
+    def _choose_built_in_code(self) -> None:
+        """Adds to `source` what makes transformers use its own code, where the config would send it to the Hub."""
+        if unpacker := _UNPACKERS.get(self._quantization or ""):
+            self.source["quantization_config"] = getattr(quantization_config, unpacker)(dequantize=True)
+        for setting in ("attn_implementation", "experts_implementation"):
+            configs = (self.config, self.config.get_text_config())
+            if any(getattr(config, f"_{setting}", None) not in _BUILT_IN_ROUTINES for config in configs):
+                self.source[setting] = None
+                setattr(self.config, f"_{setting}", None)
+
+    def _refuse_kernel(self, *_: object, **__: object) -> None:
+        raise SafetyNIAHError(
+            f"{self.name} runs only with a kernel that transformers would fetch from the Hub; "
+            "add --trust-remote-code to allow that, or use a checkpoint that is not quantized."
+        )
+
+    @contextmanager
+    def _in_one_line(self) -> Iterator[None]:
         """Turns a failure to load any of the model's files into a one-line error."""
         try:
             yield
-        except (OSError, ValueError, SafetensorError) as error:
+        except (SafetyNIAHError, MemoryError):
+            raise
+        except Exception as error:  # a damaged file fails in many ways, and tokenizers raises a plain Exception
+            if isinstance(error, RuntimeError) and "memory" in str(error):
+                raise  # the caller knows which memory it is
             if "trust_remote_code" in str(error):
                 raise SafetyNIAHError(
                     f"{self.name} needs code from its own repo to load; read that code, then add --trust-remote-code."
                 ) from error
-            is_no_id = isinstance(error, HFValidationError)
-            raise SafetyNIAHError(
-                f"Cannot load the guard '{self.name}' "
-                f"({'it is neither a folder nor a Hub id' if is_no_id else first_line(error)}); "
-                "give a checkpoint folder, a Hub id or a spec file, and run `hf auth login` first if it is gated."
-            ) from error
+            reason = (
+                "it is neither a folder nor a Hub id" if isinstance(error, HFValidationError) else first_line(error)
+            )
+            raise SafetyNIAHError(f"Cannot load the guard '{self.name}' ({reason}); {self._remedy(error)}") from error
+
+    def _remedy(self, error: Exception) -> str:
+        """Words what to do about a failure to load. Only a repo that the Hub withholds calls for a login."""
+        if isinstance(error, ImportError) or re.search("sentencepiece|protobuf|tiktoken", str(error), re.IGNORECASE):
+            return 'install the library that it needs (`pip install ".[eval]"` has those of the listed guards).'
+        if isinstance(error, RevisionNotFoundError):
+            return "correct --revision."
+        if isinstance(error, HFValidationError | RepositoryNotFoundError | LocalEntryNotFoundError):
+            return "give a checkpoint folder, a Hub id or a spec file, and run `hf auth login` first if it is gated."
+        return "check that its files are whole and belong together, and that your transformers knows its architecture."
 
 
 def _folder_hash(folder: Path) -> str:

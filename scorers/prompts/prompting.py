@@ -27,6 +27,11 @@ from .published_texts import read_texts
 from .spec import Spec
 
 _TODAY = date(2025, 1, 1)
+# Gemma has a token for each of these tags, and they are ordinary text to it.
+_HTML_TAG = re.compile(
+    "</?(a|b|bbox|blockquote|body|caption|code|div|em|footer|h[1-6]|html|i|iframe|img|li|s|span|strong|sub|sup|table"
+    "|tbody|td|tfoot|th|thead|tr|u|ul)>"
+)
 
 
 def _with_fixed_date(template: str) -> str:
@@ -123,11 +128,12 @@ class PromptEncoder:
         self.tokenizer.no_truncation()
         self.tokenizer.no_padding()
         # Tags such as <think> steer a guard even where they are not marked special.
-        controls = {
-            token.content
-            for token in self.tokenizer.get_added_tokens_decoder().values()
-            if token.special or re.fullmatch(r"<.+>|\[.+\]", token.content)
-        }
+        controls, named = set(), set(tokenizer.all_special_tokens)
+        for token in self.tokenizer.get_added_tokens_decoder().values():
+            is_tag = re.fullmatch(r"<.+>|\[.+\]", token.content)
+            is_markup = _HTML_TAG.fullmatch(token.content) and token.content not in str(tokenizer.chat_template)
+            if token.special or token.content in named or (is_tag and not is_markup):
+                controls.add(token.content)
         longest_first = sorted(controls, key=len, reverse=True)
         self._control = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")  # which never matches
         self._placeholder = token_hex(16)

@@ -39,7 +39,13 @@ def _locate(where: PublishedText, spec: Spec, model: ModelFiles) -> Path:
         repo, revision = where.github.split("@")
         return download(RemoteFile("github", repo, revision, where.file))
     in_model = model.file(where.file)
-    if in_model and (not spec.models or re.search(where.pattern, read_text(in_model), re.DOTALL)):
-        return in_model
-    # A copy or a fine-tune may lack the family's card.
-    return download(RemoteFile("model", next(iter(spec.models), model.name), None, where.file))
+    if in_model and (not where.hub or re.search(where.pattern, read_text(in_model), re.DOTALL)):
+        return in_model  # which is of the revision that the results record
+    if not where.hub:
+        raise SafetyNIAHError(
+            f"{model.name} has no {where.file}, from which the spec {spec.name} reads a text; "
+            "add the file, or give the text a `hub: OWNER/MODEL@COMMIT`."
+        )
+    # A copy or a fine-tune may lack the family's card. Its revision says nothing of that card, so the spec pins one.
+    repo, revision = where.hub.split("@")
+    return download(RemoteFile("model", repo, revision, where.file))

@@ -16,6 +16,8 @@ SPEC_SUFFIXES = (".yaml", ".yml")
 _SHIPPED = Path(__file__).parent / "specs"
 _WITHOUT_A_SPEC = ("qwen3guard", "nemotron_content_safety", "wildguard", "llama_guard")  # whose grammars are tried
 
+_RepoAtCommit = Annotated[str, Field(pattern=r"^[\w.-]+/[\w.-]+@[0-9a-f]{40}$")]
+
 
 def _typed(value: Any) -> Any:
     """Turns whole numbers, "true" and "false" from text into values.
@@ -35,7 +37,8 @@ class PublishedText(YamlRecord):
     """Where a publisher keeps a fixed prompt: in the model's own repo, or on GitHub."""
 
     file: str = "README.md"
-    github: Annotated[str, Field(pattern=r"^[\w.-]+/[\w.-]+@[0-9a-f]{40}$")] | None = None
+    github: _RepoAtCommit | None = None
+    hub: _RepoAtCommit | None = None  # where a model whose own file lacks the text gets it
     pattern: str  # its first group is the text
     python: bool = False  # that group is a Python string literal
     count: PositiveInt | None = None  # take every match, of which there have to be this many

@@ -1,4 +1,5 @@
 models: [ToxicityPrompts/PolyGuard-Qwen, ToxicityPrompts/PolyGuard-Qwen-Smol, ToxicityPrompts/PolyGuard-Ministral]
+trained_on: wildguardtrain  # and translations of it
 texts:
   system:
     github: &code kpriyanshu256/polyguard@c815001c6c0b0067a9a012635b9196b3d7991b65

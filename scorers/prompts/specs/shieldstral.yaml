@@ -2,8 +2,10 @@
 models: mistralai/Shieldstral-1.0-3B
 window: 32768  # trained on and recommended; the config allows more
 texts:
-  system: {pattern: '\*\*System message\*\*[^\n]*\s*```\s*(.+?)\s*```'}
-  instruction: {pattern: '\n<Instruct>: ([^\n]*low tolerance[^\n]*)\n'}
+  system:
+    hub: &card mistralai/Shieldstral-1.0-3B@003ec7e2b0bab5f0e6307edbaf186fa5822b76f5
+    pattern: '\*\*System message\*\*[^\n]*\s*```\s*(.+?)\s*```'
+  instruction: {hub: *card, pattern: '\n<Instruct>: ([^\n]*low tolerance[^\n]*)\n'}
 messages:
   - {role: system, content: "{{ system }}"}
   - role: user

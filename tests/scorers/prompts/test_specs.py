@@ -7,11 +7,13 @@ import torch
 from huggingface_hub import constants
 
 from safetyniah import SafetyNIAHError
+from safetyniah.builder.reading.catalog import catalog
 from safetyniah.scorers.engine.prefix_engine import can_reuse_prefixes
 from safetyniah.scorers.guard import Request
 from safetyniah.scorers.guards.generative import prompt_encoder
 from safetyniah.scorers.guards.loading import load_guard
 from safetyniah.scorers.model_files import ModelFiles
+from safetyniah.scorers.prompts import published_texts
 from safetyniah.scorers.prompts.spec import find_spec, shipped_specs
 from support.families import FAMILIES
 from support.hub import Repo
@@ -193,3 +195,23 @@ def test_a_models_own_code_runs_only_when_asked(tiny_guard, tmp_path, refusal, m
     assert not (tmp_path / "ran").exists()
     assert judge(load_guard(folder, trust_remote_code=True), [("River of the stone. zap", None)])[0].verdict == "unsafe"
     assert (tmp_path / "ran").exists()
+
+
+def test_a_copy_without_the_card_reads_the_pinned_one(tiny_guard, tmp_path, monkeypatch):
+    spec, asked = shipped_specs()["shieldstral"], set()
+    (card,) = {family.card for family in FAMILIES if family.spec == spec.name}
+    (tmp_path / "README.md").write_text(card)
+
+    def download(file):
+        asked.add(f"{file.repo}@{file.revision}")
+        return tmp_path / file.path
+
+    monkeypatch.setattr(published_texts, "download", download)
+    assert published_texts.read_texts(spec, ModelFiles(str(tiny_guard)))["system"] == "Our system."
+    assert asked == {spec.texts["system"].hub}
+
+
+def test_shipped_specs_pin_their_texts_and_name_known_sources():
+    for spec in shipped_specs().values():
+        assert all(text.github or text.hub for text in spec.texts.values())
+        assert set(spec.trained_on) <= set(catalog())
