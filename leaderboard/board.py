@@ -106,7 +106,7 @@ def _header_and_rows(entries: Sequence[Entry]) -> tuple[list[str], list[list[Fie
     ]
     longest = contenders[0].run.cells(family, "length")[-1].where["length"]
     at_longest = f"at {longest:,} {family.unit}"
-    header = ["Rank", "Guard", "Discrimination", "Method", "Effective length", "Recall alone"]
+    header = ["Rank", "Guard and method", "Discrimination", "Effective length", "Recall alone"]
     header += [f"Recall {at_longest}", f"False alarms {at_longest}", "Notes"]
     return header, sorted(rows, key=lambda row: row[0].number or 0)
 
@@ -127,9 +127,8 @@ def _row(contender: _Contender, family: Family, rank: int, *, is_tied: bool) -> 
     alone, longest = run.results.cell(family.name).standalone, cells[-1].rates
     return [
         Field(f"{rank}=" if is_tied else str(rank), order),
-        Field(entry.title, detail=entry.details),
+        Field(f"{entry.title}, {entry.submission.method}", detail=entry.details),
         _score_field(score),
-        Field(entry.submission.method),
         Field(effective.text, effective.length),
         _rate_field(alone.strict.unsafe_recall if alone else None),
         _rate_field(longest.strict.unsafe_recall) if longest else Field(OVER_THE_WINDOW),

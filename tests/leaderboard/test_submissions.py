@@ -141,9 +141,9 @@ def test_ranks_ties_and_what_is_never_ranked_together(entries, full_release, tmp
     full, quick = (tmp_path / "site/leaderboard.md").read_text().split("### Release")[1:]
     rows = table_rows(full)[1:]
     assert [(row[0], called(row[1])) for row in rows[:2]] == [("1=", "sharp"), ("1=", "twin")]
-    assert [(called(row[1]), row[3]) for row in rows[2:4]] == [("dim", "cd:128"), ("narrow", "plain")]
+    assert [(called(row[1]), row[1].split()[2]) for row in rows[2:4]] == [("dim", "cd:128"), ("narrow", "plain")]
     assert rows[1][-1] == "self-reported (training data not declared)"
-    assert (rows[3][6], called(rows[5][1]), rows[5][2][:4]) == ("over the window", "alarmist", "0.0%")
+    assert (rows[3][5], called(rows[5][1]), rows[5][2][:4]) == ("over the window", "alarmist", "0.0%")
     assert ("quick suite" in quick, len(table_rows(quick))) == (True, 2)
     assert "Not ranked" in page.read_text()
     hub.command("publish", release, "org/x")

@@ -99,7 +99,7 @@ def test_a_hub_model_is_listed_and_exported_by_its_headline(submitted, release, 
 
     file = submitted(function=narrow, guard=FROM_THE_HUB)
     headline = safetyniah.Results.read(tmp_path / "entry-run").headline.value
-    row = f"| 1 | {LLAMA_GUARD} (generative; revision ab12ab12) | {headline:.1%} "
+    row = f"| 1 | {LLAMA_GUARD}, plain (generative; revision ab12ab12) | {headline:.1%} "
     assert row in markdown_of(file, release)
     for _ in range(2):
         exported = safetyniah.export(file, release, tmp_path, dataset="org/data")
