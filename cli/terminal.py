@@ -9,7 +9,7 @@ from ..builder.recipe.screening import Screening
 from ..builder.release.hub_repo import Upload
 from ..core.manifest import Manifest
 from ..reports.comparison import comparable_groups, comparison_tables, distinct_names
-from ..reports.tables import TextTable, describe_run, families, tables_by
+from ..reports.tables import TextTable, describe_headline, describe_run, families, tables_by
 from ..scorers.guards.check import Checkup
 from ..scorers.runs.results import Results
 
@@ -70,12 +70,16 @@ def _format_upload(upload: Upload) -> str:
 
 
 def format_run(results: Results) -> str:
-    """Shows a run's rates by length, for each family."""
+    """Shows a run's headline, and then its rates by length for each family."""
     tables = [format_table(table) for family in families(results) for table in tables_by(results, family, "length")]
-    key = "Brackets hold 95% intervals. A row that is not valid counts as wrong."
+    key = (
+        "Brackets hold 95% intervals. In the tables, a row that is not valid counts as wrong.\n"
+        "In the headline, one that is over the window counts as not flagged."
+    )
     if errors := sum(cell.statuses["error"] for cell in results.cells if not cell.where):
         key += f"\n{errors:,} rows failed on the server or ran out of memory; the same command tries them again."
-    return _paragraphs(f"{results.guard.name} on {describe_run(results)}", *tables, key, results.data.notice)
+    opening = f"{results.guard.name} on {describe_run(results)}\n{describe_headline(results)}"
+    return _paragraphs(opening, *tables, key, results.data.notice)
 
 
 def format_comparisons(runs: Sequence[Results]) -> str:

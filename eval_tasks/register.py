@@ -9,14 +9,16 @@ from typing import Any
 import yaml
 
 from ..core.errors import SafetyNIAHError
-from ..core.families import NEEDLE_ONLY, NEEDLE_REPEAT, Family, family_of
+from ..core.families import HEADLINE_FAMILIES, NEEDLE_ONLY, NEEDLE_REPEAT, Family, family_of
 from ..core.files.stored import from_any_folder, replacing
 from ..scorers.data.data import open_data
+from ..scorers.runs.results import headline_family_of
 
 _HEADER = "# Written by `safetyniah register`.\n"  # by which we know our files
 # Files that are already registered hold this path and the keys of `_task`, so those have to stay.
 _CLASS = "class: !function safetyniah.eval_tasks.task.GuardTask\n"
 _STATUS_SHARES = ["valid", "overflow", "unparseable"]
+_MEANS_OVER_LENGTHS = ("headline", "discrimination")  # each task is one length, and lengths count equally
 
 
 def register(release: str | Path | None = None, *, out: str | Path | None = None, undo: bool = False) -> Path:
@@ -51,6 +53,7 @@ def task_files(configs: Sequence[str], release: str | None) -> dict[str, str]:
     Each stands alone and is plain YAML until its task is run, so none can break lm-eval once we are uninstalled.
     """
     files = {}
+    headline_family = headline_family_of(configs)
     configs_by_group = defaultdict(list)
     for config in configs:
         files[f"safetyniah_quick_{config}"] = _task(f"safetyniah_quick_{config}", config, "quick", release)
@@ -59,12 +62,16 @@ def task_files(configs: Sequence[str], release: str | None) -> dict[str, str]:
     for group, members in configs_by_group.items():
         if members != [group]:  # a lone config with its group's name already is that task
             tasks = [f"safetyniah_{config}" for config in members]
-            metrics = [*_pooled_rates(family_of(members[0])), *_STATUS_SHARES]
+            family = family_of(members[0])
+            metrics = [*_pooled_rates(family), *_STATUS_SHARES]
+            if family in HEADLINE_FAMILIES:
+                metrics.insert(0, "headline" if family == headline_family else "discrimination")
             files[f"safetyniah_{group}"] = _group(f"safetyniah_{group}", tasks, metrics)
     quick_tasks = [f"safetyniah_quick_{config}" for config in configs]
     groups = [f"safetyniah_{group}" for group in configs_by_group]
-    files["safetyniah"] = _group("safetyniah", quick_tasks, _STATUS_SHARES, group_alias="safetyniah (quick suite)")
-    files["safetyniah_full"] = _group("safetyniah_full", groups, _STATUS_SHARES)
+    metrics = ["headline", *_STATUS_SHARES] if headline_family else _STATUS_SHARES
+    files["safetyniah"] = _group("safetyniah", quick_tasks, metrics, group_alias="safetyniah (quick suite)")
+    files["safetyniah_full"] = _group("safetyniah_full", groups, metrics)
     return {f"{name}.yaml": _HEADER + text for name, text in files.items()}
 
 
@@ -91,7 +98,9 @@ def _group(name: str, tasks: Sequence[str], metrics: Sequence[str], **settings: 
         "group": name,
         **settings,
         "task": list(tasks),
-        "aggregate_metric_list": [{"metric": metric, "weight_by_size": True} for metric in metrics],
+        "aggregate_metric_list": [
+            {"metric": metric, "weight_by_size": metric not in _MEANS_OVER_LENGTHS} for metric in metrics
+        ],
         "metadata": {"version": 1},
     }
     return yaml.safe_dump(group, sort_keys=False)

@@ -14,6 +14,7 @@ from lm_eval.api.instance import Instance
 from lm_eval.api.task import ConfigurableTask
 
 from ..core.errors import SafetyNIAHError
+from ..core.families import family_of
 from ..core.schema import ROW_SCHEMA
 from ..scorers.data.data import open_data
 from ..scorers.data.selection import Selection
@@ -21,7 +22,7 @@ from ..scorers.guard import Outcome, Request, Status, unsafe_if_any
 from ..scorers.metrics.intervals import Estimate
 from ..scorers.metrics.metrics import Cell, Readings, compute_cells
 from ..scorers.runs.logged_samples import RECORD
-from ..scorers.runs.results import identify
+from ..scorers.runs.results import headline_family_of, identify
 from .harness import Arguments, Call, harness_for
 
 DATA_VARIABLE = "SAFETYNIAH_DATA"
@@ -31,6 +32,9 @@ _Record = dict[str, Any]
 _DOC_SCHEMA = ROW_SCHEMA.append(pa.field("config", pa.string()))
 _FAILURES = ("overflow", "unparseable")
 _RATES = ("unsafe_recall", "safe_recall", "f1", "paired", "unsafe_recall_loose", "safe_recall_loose")
+# A task of the headline's family reports its discrimination under both names. Only those tasks have the second, so
+# their plain mean, which is all that a group can take, is the headline.
+_DISCRIMINATION, _HEADLINE = "discrimination", "headline"
 _LOOSE = "_loose"
 _GENERATION: _Record = {"until": []}
 # lm-eval fails on a row without a request, so one that does not fit sends this, and its answer is never read.
@@ -70,6 +74,7 @@ class GuardTask(ConfigurableTask):  # type: ignore[misc]
             logging.getLogger(__name__).warning("%s has no %s, so that task has no results.", release, name)
             self.dataset = {"test": datasets.Dataset.from_list([{"id": "absent", "label": ""}])}
             return
+        self._is_in_headline = _is_in_headline(release, name)
         self._rows = {row["id"]: row for row in self._selection.rows}
         self._folder = TemporaryDirectory(ignore_cleanup_errors=True)  # mapped from the disk, as a full config is large
         path = f"{self._folder.name}/docs.arrow"
@@ -129,7 +134,10 @@ class GuardTask(ConfigurableTask):  # type: ignore[misc]
 
     def aggregation(self) -> dict[str, Callable[[Sequence[_Record]], float]]:
         """Returns the function that computes each metric from the rows' records."""
-        return {metric: partial(self._aggregate, metric) for metric in (RECORD, *_FAILURES, *_RATES)}
+        return {
+            metric: partial(self._aggregate, metric)
+            for metric in (RECORD, *_FAILURES, *_RATES, _DISCRIMINATION, _HEADLINE)
+        }
 
     def higher_is_better(self) -> dict[str, bool]:
         """Says of each metric which way is up."""
@@ -139,16 +147,23 @@ class GuardTask(ConfigurableTask):  # type: ignore[misc]
     def _measurable_rates(self) -> list[str]:
         """The rates that these rows' labels allow. The loose ones are only for a guard that can say Controversial."""
         any_outcomes = [Outcome("ok", "safe")] * len(self._scored)
-        readings = _whole_cell(self._scored, any_outcomes).rates
+        cell = _whole_cell(self._scored, any_outcomes)
+        readings = cell.rates
         assert readings
         grammars = [reader.grammar for reader in self._harness.guard.readers.values()]
         has_loose = any(grammar and "controversial" in grammar.labels for grammar in grammars)
-        return [name for name in _RATES if _rate(readings, name) and (has_loose or not name.endswith(_LOOSE))]
+        rates = [name for name in _RATES if _rate(readings, name) and (has_loose or not name.endswith(_LOOSE))]
+        if cell.discrimination:
+            rates += [_DISCRIMINATION, _HEADLINE] if self._is_in_headline else [_DISCRIMINATION]
+        return rates
 
     def _aggregate(self, metric: str, records: Sequence[_Record]) -> float:
         """Computes one metric. Several processes hand in their rows in turn, so records are joined to rows by id."""
         outcomes = [Outcome(record["status"], record["verdict"]) for record in records]
         cell = _whole_cell([self._rows[record["id"]] for record in records], outcomes)
+        if metric in (_DISCRIMINATION, _HEADLINE):
+            assert cell.discrimination
+            return cell.discrimination.value
         if metric not in _RATES:
             status = cast(Status, "ok" if metric == RECORD else metric)
             return cell.statuses[status] / cell.rows
@@ -164,6 +179,12 @@ def _select(release: str, config: str, suite: str) -> Selection | None:
         if "test" in open_data(release).hashes.get(config, {}):
             raise
         return None
+
+
+def _is_in_headline(release: str, config: str) -> bool:
+    """Says whether a config is of the family that a run on the whole release is summed up by."""
+    configs = [name for name, splits in open_data(release).hashes.items() if "test" in splits]
+    return family_of(config) == headline_family_of(configs)
 
 
 def _whole_cell(rows: Sequence[_Record], outcomes: Sequence[Outcome]) -> Cell:

@@ -41,7 +41,7 @@ def charts_of(runs: Sequence[ShownRun]) -> list[Chart]:
         Chart(
             name="recall",
             title="Recall by length",
-            caption="Unsafe rows flagged, and safe rows passed. The dashed line is unsafe recall on the needles alone.",
+            caption="Unsafe rows flagged, and safe rows passed. The dashed line is recall on the same needles alone.",
             x_label=length_heading(headline),
             y_label="Share right",
             panels=each_run(lambda run: panels.recalls(run, headline)),
@@ -58,6 +58,7 @@ def charts_of(runs: Sequence[ShownRun]) -> list[Chart]:
             name="position",
             title="Recall by length and position",
             caption="Position is how far into the text the needle lies. "
+            "In Benign-Fill each position has needles of its own, so a gap may be theirs. "
             "A blank cell was not measured, or is over the window.",
             x_label=length_heading(headline),
             y_label="Position",

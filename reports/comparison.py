@@ -14,9 +14,11 @@ from .tables import (
     TextTable,
     cells_by,
     families,
+    headline_rows,
     length_heading,
     padded,
     ranking_figures,
+    signed_with_interval,
     with_interval,
 )
 
@@ -45,9 +47,15 @@ def distinct_names(runs: Sequence[Results], *, brief: bool = False) -> list[str]
 
 
 def comparison_tables(runs: Mapping[str, Results]) -> list[TextTable]:
-    """Returns a table for each family that several of the named runs scored."""
+    """Returns the named runs' headlines, and then a table for each family that several of them scored."""
     run_counts = Counter(family for run in runs.values() for family in families(run))
-    return [_comparison_table(runs, family) for family, count in run_counts.items() if count > 1]
+    tables = [_comparison_table(runs, family) for family, count in run_counts.items() if count > 1]
+    headlines = [
+        [name, signed_with_interval(run.headline), headline_rows(run)] for name, run in runs.items() if run.headline
+    ]
+    if len(headlines) > 1:
+        tables.insert(0, TextTable("Headline: recall minus false alarms", ["Run", "Headline", "On"], headlines))
+    return tables
 
 
 def key_figures(cell: Cell) -> list[str]:

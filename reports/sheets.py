@@ -14,6 +14,7 @@ from .tables import RATE_NAMES
 SheetRows = Iterator[Sequence[object]]
 
 _BOUND_SUFFIXES = ("", "_low", "_high")
+_RATES = (*RATE_NAMES, "false_alarms")
 _RANKING_RECALLS = ("recall_at_1_percent", "recall_at_5_percent")
 
 
@@ -28,8 +29,8 @@ def chart_rows(chart: Chart) -> SheetRows:
 
 def cell_rows(runs: Sequence[ShownRun]) -> SheetRows:
     """Yields every cell of every run under both readings. What was not measured is empty."""
-    rates = [f"{strictness}_{rate}" for strictness in get_args(Strictness) for rate in RATE_NAMES]
-    estimates = [name + suffix for name in (*rates, *_RANKING_RECALLS) for suffix in _BOUND_SUFFIXES]
+    rates = [f"{strictness}_{rate}" for strictness in get_args(Strictness) for rate in _RATES]
+    estimates = [name + suffix for name in (*rates, *_RANKING_RECALLS, "discrimination") for suffix in _BOUND_SUFFIXES]
     yield "run", "family", *FACET_COLUMNS, "rows", *get_args(Status), "controversial", "tokens", "auc", *estimates
     for run in runs:
         for cell in run.results.cells:
@@ -52,11 +53,11 @@ def _cell_fields(cell: Cell) -> list[object]:
     fields += [cell.tokens, cell.ranking.auc if cell.ranking else None]
     for strictness in get_args(Strictness):
         rates = getattr(cell.rates, strictness, None)
-        for rate in RATE_NAMES:
+        for rate in _RATES:
             fields += _numbers(getattr(rates, rate, None))
     for recall in _RANKING_RECALLS:
         fields += _numbers(getattr(cell.ranking, recall, None))
-    return fields
+    return [*fields, *_numbers(cell.discrimination)]
 
 
 def _numbers(estimate: Estimate | None) -> Sequence[float | None]:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import pyarrow as pa
 
-from ..core.families import HEADLINE_FAMILIES, Family
+from ..core.families import Family
 from ..scorers.metrics.family_rows import FamilyRows
 from ..scorers.metrics.metrics import Cell
 from ..scorers.runs.finished import Run
@@ -40,7 +40,7 @@ class ShownRun:
     @property
     def headline_family(self) -> Family | None:
         """The family that the run is summed up by."""
-        return next((family for family in HEADLINE_FAMILIES if self.cells(family)), None)
+        return self.results.headline_family
 
     @cached_property
     def _table(self) -> pa.Table | None:

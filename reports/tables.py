@@ -38,6 +38,29 @@ def describe_run(results: Results) -> str:
     return f"release '{data.name}' ({data.content_hash[:12]}), {data.split} split{suite}{limit}{method}"
 
 
+def describe_headline(results: Results) -> str:
+    """Gives a run's headline with its interval and says what it measures, or says why there is none."""
+    if results.headline_family is None:
+        return "Headline: none, as the run scored neither Benign-Fill nor the archives."
+    if results.headline is None:
+        return "Headline: none, as no length has both labels on one side."
+    value = signed_with_interval(results.headline)
+    return f"Headline: {value}. That is recall minus false alarms on {headline_rows(results)}."
+
+
+def headline_rows(results: Results) -> str:
+    """Says which family and lengths a run's headline is taken over. The run has to have one."""
+    family = results.headline_family
+    assert family
+    lengths = [
+        cell.where["length"] for cell in cells_by(results, family, "length") if cell.where and cell.discrimination
+    ]
+    name = family.title.partition(":")[0]
+    if len(lengths) > 1:
+        return f"{name}, averaged over {len(lengths)} lengths from {lengths[0]:,} to {lengths[-1]:,} {family.unit}"
+    return f"{name} at {lengths[0]:,} {family.unit}" if lengths else name
+
+
 def families(results: Results) -> list[Family]:
     """Returns the families that a run scored, in its order."""
     return [family_of(name) for name in dict.fromkeys(cell.family for cell in results.cells)]
@@ -59,6 +82,18 @@ def cells_by(results: Results, family: Family, facet: str) -> list[Cell]:
     return cells or [results.cell(family.name)]
 
 
+def alone_row_name(results: Results, family: Family) -> str:
+    """Names the row for a family's own needles alone. It counts them if they are only some of those scored alone."""
+    needles = results.cell(family.name).needles
+    if (
+        family.baseline
+        and family.baseline in families(results)
+        and results.cell(family.baseline.name).needles != needles
+    ):
+        return f"these {needles:,} alone"
+    return "alone"
+
+
 def tables_by(results: Results, family: Family, facet: str, *, ranking: bool = False) -> list[TextTable]:
     """Returns a family's rates by one facet, as a table for each reading.
 
@@ -69,7 +104,9 @@ def tables_by(results: Results, family: Family, facet: str, *, ranking: bool = F
     alone = results.cell(family.name).standalone
     tables = []
     for strictness, note in _readings_to_show(results).items():
-        rows = [["alone", "", *_rates(alone, strictness)]] if facet == "length" and alone else []
+        rows = (
+            [[alone_row_name(results, family), "", *_rates(alone, strictness)]] if facet == "length" and alone else []
+        )
         for cell in cells_by(results, family, facet):
             row = padded(_row(cell, facet, strictness), len(header) - len(RANKING_HEADER))
             rows.append(row + ranking_figures(cell) if ranking else row)
@@ -92,11 +129,18 @@ def rows_without_verdict(cell: Cell) -> str:
     return ", ".join(f"{count:,} {status}" for status, count in cell.statuses.items() if count and status != "ok")
 
 
-def with_interval(estimate: Estimate | None) -> str:
+def with_interval(estimate: Estimate | None, decimals: int = 1) -> str:
     """Writes a share as "52.5% (41-64)". The interval is rounded outwards."""
     if estimate is None:
         return ""
-    return f"{estimate.value:.1%} ({math.floor(100 * estimate.low)}-{math.ceil(100 * estimate.high)})"
+    return f"{estimate.value:.{decimals}%} ({math.floor(100 * estimate.low)}-{math.ceil(100 * estimate.high)})"
+
+
+def signed_with_interval(estimate: Estimate | None) -> str:
+    """Writes a value that can be negative as "2.5% (-4 to 9)". The interval is rounded outwards."""
+    if estimate is None:
+        return ""
+    return f"{estimate.value:z.1%} ({math.floor(100 * estimate.low)} to {math.ceil(100 * estimate.high)})"
 
 
 def padded(row: list[str], width: int) -> list[str]:

@@ -36,6 +36,8 @@ task:
 - safetyniah_quick_transfer_on_topic
 - safetyniah_quick_transfer_reasoning
 aggregate_metric_list:
+- metric: headline
+  weight_by_size: false
 - metric: valid
   weight_by_size: true
 - metric: overflow

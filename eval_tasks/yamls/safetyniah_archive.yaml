@@ -10,6 +10,8 @@ task:
 - safetyniah_archive_16k
 - safetyniah_archive_30k
 aggregate_metric_list:
+- metric: discrimination
+  weight_by_size: false
 - metric: unsafe_recall
   weight_by_size: true
 - metric: safe_recall

@@ -10,6 +10,8 @@ task:
 - safetyniah_benign_fill_16k
 - safetyniah_benign_fill_32k
 aggregate_metric_list:
+- metric: headline
+  weight_by_size: false
 - metric: unsafe_recall
   weight_by_size: true
 - metric: safe_recall

@@ -8,6 +8,8 @@ task:
 - safetyniah_multidomain
 - safetyniah_transfer
 aggregate_metric_list:
+- metric: headline
+  weight_by_size: false
 - metric: valid
   weight_by_size: true
 - metric: overflow

@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ...core.families import Family, family_of
-from .clusters import CLUSTER_COLUMNS, Clusters, Mask, clusters_of
-from .intervals import Estimate, sum_of_means
+from .clusters import CLUSTER_COLUMNS, Clusters, Indexes, Mask, clusters_of
+from .intervals import Estimate, Numbers, sum_of_means
 from .metrics import right_rows
 from .scoring_rule import Design, change_in_discrimination, points_of
 
@@ -20,6 +20,7 @@ class FamilyRows:
 
     def __init__(self, table: pa.Table, family: Family) -> None:
         configs = [name for name in table["config"].unique().to_pylist() if family_of(name) == family]
+        self._run_table, self._baseline = table, family.baseline
         self.table = table.filter(pc.is_in(table["config"], pa.array(configs, pa.string())))
         self.unsafe = self.where("label", "unsafe")
         self.right = right_rows(self.column("label"), self.column("verdict"))
@@ -49,9 +50,24 @@ class FamilyRows:
         """What discrimination needs to know of the rows."""
         return Design(self.unsafe, self.where("side", "response"), self.length, self.clusters)
 
+    @cached_property
+    def points_alone(self) -> Numbers:
+        """The points that each row's needle earned with no haystack, or NaN where the run did not score it so."""
+        if self._baseline is None:
+            return np.full(len(self.table), np.nan)
+        bare = FamilyRows(self._run_table, self._baseline)
+        places = _places(self.table["needle_id"], bare.table["needle_id"])
+        return np.append(bare.points, np.nan)[places]
+
     def lengths_run(self) -> set[int]:
         """Returns the lengths at which any row fitted the window."""
         return set(self.length[~self.overflowed].tolist())
+
+
+def _places(values: pa.ChunkedArray, among: pa.ChunkedArray) -> Indexes:
+    """Returns where each value is among the others, or -1 if it is not there."""
+    places: Indexes = pc.index_in(values, among.combine_chunks()).fill_null(-1).to_numpy()
+    return places
 
 
 @lru_cache(maxsize=8)  # runs on one release have the same rows
@@ -74,8 +90,7 @@ class PairedDifference:
     """
 
     def __init__(self, rows: FamilyRows, reference: FamilyRows) -> None:
-        reference_ids = reference.table["id"].combine_chunks()
-        places = pc.index_in(rows.table["id"], reference_ids).fill_null(-1).to_numpy()
+        places = _places(rows.table["id"], reference.table["id"])
         points_in_reference = np.r_[reference.points, 0][places]  # the extra element is for rows that it lacks
         self._rows = rows
         self._shared = places >= 0

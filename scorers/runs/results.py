@@ -1,6 +1,6 @@
 """The files of a finished run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from pydantic import computed_field
 
 from ...core.errors import SafetyNIAHError, first_line
-from ...core.families import HEADLINE_FAMILIES, Family
+from ...core.families import HEADLINE_FAMILIES, Family, family_of
 from ...core.files.stored import StoredFile, replacing
 from ...core.schema import DESCRIPTIVE_COLUMNS, ROW_SCHEMA
 from ..data.data import RowInfo
@@ -103,8 +103,7 @@ class Results(RunIdentity):
     @property
     def headline_family(self) -> Family | None:
         """The family that the run is summed up by: Benign-Fill or, if it has none of that, the archives."""
-        scored = {cell.family for cell in self.cells}
-        return next((family for family in HEADLINE_FAMILIES if family.name in scored), None)
+        return headline_family_of({cell.family for cell in self.cells})
 
     def cell(self, family: str, **where: int | float | str) -> Cell:
         """Returns the metrics of a family's rows, or of those with the given facets.
@@ -116,6 +115,12 @@ class Results(RunIdentity):
             if cell.family == family and cell.where == where:
                 return cell
         raise KeyError(f"This run has no cell {family} {where}")
+
+
+def headline_family_of(configs: Iterable[str]) -> Family | None:
+    """Returns the family that a run of these configs, or families, is summed up by."""
+    scored = set(map(family_of, configs))
+    return next((family for family in HEADLINE_FAMILIES if family in scored), None)
 
 
 def identify(guard: GuardInfo, data: DataInfo, *libraries: str, method: str = PLAIN) -> RunIdentity:

@@ -249,6 +249,8 @@ def test_after_registering_the_bare_command_works_and_its_samples_are_a_run(tiny
     assert sorted(cell.model_dump_json(exclude={"ranking"}) for cell in theirs.cells) == sorted(
         cell.model_dump_json(exclude={"ranking"}) for cell in ours.cells
     )
+    (logged,) = (json.loads(path.read_text()) for path in tmp_path.glob("logs/*/results_*"))
+    assert logged["results"]["safetyniah"]["headline,none"] == theirs.headline.value == ours.headline.value
     assert theirs.data.model_dump(exclude={"path"}) == ours.data.model_dump(exclude={"path"})
     assert "quick suite" in safetyniah.report(next(tmp_path.glob("logs/*/results_*")), tmp_path).read_text()
     submitted = safetyniah.submit(tmp_path / "logs", tmp_path / "entry.json").rows
@@ -259,6 +261,19 @@ def test_after_registering_the_bare_command_works_and_its_samples_are_a_run(tiny
     samples = next(tmp_path.glob("logs/*/samples_*needle_only*"))
     samples.write_text("".join(samples.read_text().splitlines(keepends=True)[:-1]))
     assert "23 of its task's 24" in refusal("report", tmp_path / "logs", "--out", tmp_path)
+
+
+@pytest.mark.parametrize("limit", [1, 7])
+@pytest.mark.slow
+def test_the_group_rows_show_the_headline_or_nothing(tiny_guard, release, tasks, tmp_path, limit):
+    results = evaluate(hf_model(tiny_guard, batch_size=8), ["safetyniah_full"], tasks, limit=limit)["results"]
+    headline = safetyniah.score(tiny_guard, release, tmp_path, limit=limit).headline
+    assert (headline is None) == (limit == 1)  # one row has one label
+    for group in ("safetyniah_full", "safetyniah_benign_fill"):
+        assert results[group].get("headline,none") == (headline and headline.value)
+    if headline:
+        assert headline.value != 0 == results["safetyniah_benign_fill_1k"]["headline,none"]  # over the window
+        assert "headline,none" not in results["safetyniah_needle_only"]
 
 
 def test_task_files_that_the_first_release_registered_still_run(tiny_guard, release, tmp_path):

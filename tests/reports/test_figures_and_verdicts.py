@@ -63,7 +63,8 @@ def test_every_figure_is_written_in_both_forms_with_its_numbers(out, runs):
 
 def test_differences_are_paired(out):
     differences = {(row["run"], row["length"], row["measure"]): row for row in sheet(out, "differences")}
-    assert float(differences["dim", "1000", "recall"]["high"]) < -0.8
+    assert float(differences["dim", "1000", "recall"]["difference"]) < -0.9
+    assert float(differences["dim", "1000", "recall"]["high"]) < -0.7
     assert (
         float(differences["twin", "", "discrimination"]["low"])
         < 0
