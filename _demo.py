@@ -5,8 +5,10 @@ from pathlib import Path
 from ._score import score
 from .builder.build import build
 from .core.families import BENIGN_FILL, NEEDLE_ONLY
-from .reports.report import report
+from .reports.pages import REPORT_FOLDERS, check_folder
+from .reports.report import MODEL_CARD, report
 from .scorers.runs.results import Results
+from .scorers.runs.run_folder import check_run_folder
 
 DEMO_GUARD = "unitary/toxic-bert"
 _CONFIGS = [NEEDLE_ONLY.glob, BENIGN_FILL.glob]
@@ -22,6 +24,9 @@ def demo(out: str | Path = "safetyniah-demo", *, progress: bool = True) -> Resul
         progress: Show progress bars.
     """
     out = Path(out)
+    check_folder(out, [MODEL_CARD], REPORT_FOLDERS)
+    for run in ("run", "chunked"):
+        check_run_folder(out / run)
     build("demo", out / "release", progress=False)
     plain = score(DEMO_GUARD, out / "release", out / "run", configs=_CONFIGS, progress=progress)
     score(DEMO_GUARD, out / "release", out / "chunked", configs=_CONFIGS, method="chunks:1", progress=progress)

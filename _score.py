@@ -1,11 +1,12 @@
 """`safetyniah score`."""
 
+import logging
 from pathlib import Path
 from typing import Unpack
 
 from .core.configs import Globs
 from .core.errors import SafetyNIAHError
-from .mitigations.fitting import Fit, FittedMethod, Fitter, dev_rows
+from .mitigations.fitting import Fit, FittedMethod, Fitter, check_fit_folder, dev_rows
 from .mitigations.method import Learnt, Method
 from .mitigations.registry import parse_method
 from .scorers.data.selection import Selection
@@ -14,6 +15,8 @@ from .scorers.guards.loading import GuardName, load_guard
 from .scorers.guards.options import GuardOptions, lists_guard_options
 from .scorers.guards.probes import require_working
 from .scorers.runs.results import Results
+from .scorers.runs.run_folder import check_run_folder
+from .scorers.runs.scoring import describe_failures
 
 
 @lists_guard_options
@@ -34,7 +37,8 @@ def score(
 ) -> Results:
     """Scores a guard on a release, and saves the run. Asked again, it resumes where it stopped.
 
-    Returns the run's metrics, which `Results.read(out)` gives too.
+    Returns the run's metrics, which `Results.read(out)` gives too. A row on which the guard failed has the status
+    `error`, and is tried again by the same call. While there are any, a warning is logged and the command exits with 1.
 
     Args:
         guard: A Hub id, a checkpoint folder, a spec file or FILE.py:FUNCTION. In Python, also a function of the prompt
@@ -54,20 +58,28 @@ def score(
     chosen, out = parse_method(method), Path(out)
     if fitted is not None and not isinstance(chosen, FittedMethod):
         raise SafetyNIAHError(f"--fitted does not apply to the method {chosen.name}; leave it out.")
+    check_run_folder(out)
+    if isinstance(chosen, FittedMethod) and fitted is None:
+        check_fit_folder(out / "fit", chosen.SETTINGS)
     selection = Selection(data, configs, split, limit, suite)
     dev = dev_rows(data, selection) if isinstance(chosen, FittedMethod) and fitted is None else None
     loaded = load_guard(guard, sorted({*selection.sides, *(dev.sides if dev else ())}), **guard_options)
-    learnt = None if fitted is None else _learnt_earlier(Path(fitted), chosen, loaded)
+    learnt = None if fitted is None else _learnt_earlier(Path(fitted), chosen, loaded, data)
     if not skip_check:
         require_working(loaded, selection.sides, selection.bare_texts)
     if dev:
-        return Fitter(loaded, dev, out / "fit", progress=progress).score(chosen, selection, out).results
-    return chosen.score(loaded, selection, out, learnt, progress=progress).results
+        run = Fitter(loaded, dev, out / "fit", progress=progress).score(chosen, selection, out)
+    else:
+        run = chosen.score(loaded, selection, out, learnt, progress=progress)
+    if failures := describe_failures(run.results):
+        logging.getLogger("safetyniah.failed_rows").warning(failures)
+    return run.results
 
 
-def _learnt_earlier(file: Path, method: Method, guard: Guard) -> Learnt:
+def _learnt_earlier(file: Path, method: Method, guard: Guard, data: str | Path) -> Learnt:
     fit = Fit.read_file(file)
     fit.require_guard(guard.info, file)
     if isinstance(method, FittedMethod) and (learnt := method.learnt_from(fit)):
+        method.require_fitted_for(guard, fit, file.parent, data)
         return learnt
     raise SafetyNIAHError(f"The file under --fitted has no fit for {method.name}; leave it out to fit one.")

@@ -1,5 +1,6 @@
 """Runs the analysis of a guard's attention, and writes its tables and figures."""
 
+import re
 from pathlib import Path
 from typing import Any, ClassVar, Unpack
 
@@ -7,6 +8,7 @@ from ..core.configs import Globs
 from ..core.errors import SafetyNIAHError
 from ..core.families import BENIGN_FILL, NEEDLE_REPEAT, family_of
 from ..core.files.escaping import write_sheet
+from ..core.files.ours import Sign, begins_with, is_drawn, require_ours
 from ..core.files.stored import StoredFile
 from ..scorers.data.data import open_data
 from ..scorers.data.selection import DataInfo, Selection
@@ -17,6 +19,7 @@ from ..scorers.guards.options import GuardOptions, lists_guard_options
 from ..scorers.guards.probes import require_working
 
 _FAMILIES = (BENIGN_FILL, NEEDLE_REPEAT)
+_FIGURES = ("attention", "margins", "heads", "interventions")
 
 
 class Analysis(StoredFile):
@@ -71,8 +74,7 @@ def analyze(
     families = {family_of(name) for name in selection.info.configs}
     if BENIGN_FILL not in families or families.difference(_FAMILIES):
         raise SafetyNIAHError("The analysis is of Benign-Fill, beside Needle-Repeat; choose --configs among those.")
-    if any(out.glob("*")) and not (out / Analysis.FILE_NAME).exists():
-        raise SafetyNIAHError(f"{out} is not empty and holds no analysis; choose another folder.")
+    earlier_files = _earlier_files(out)
     loaded = load_guard(guard, None, **guard_options)
     # These import torch, whose absence `load_guard` has explained by now.
     from ..scorers.guards.internals import Internals
@@ -95,9 +97,28 @@ def analyze(
         tables=tabulate(measured, heads),
     )
     out.mkdir(parents=True, exist_ok=True)
+    for path in earlier_files:  # before the analysis by which they are known
+        path.unlink(missing_ok=True)
     analysis.write(out)
     for name, rows in analysis.tables.items():
         header = list(rows[0])
         write_sheet(out / f"{name}.csv", [header, *(list(row.values()) for row in rows)])
     draw_figures(analysis.tables, out)
     return analysis
+
+
+def _earlier_files(out: Path) -> list[Path]:
+    """Returns the tables and figures of the analysis in a folder. It refuses to put other files at risk."""
+    require_ours(out, {Analysis.FILE_NAME: Analysis.read_file})
+    if not (out / Analysis.FILE_NAME).exists():
+        if any(out.glob("[!.]*")):
+            raise SafetyNIAHError(f"{out} is not empty and holds no analysis; choose another folder.")
+        return []
+    signs: dict[str, Sign] = {}
+    for name, rows in Analysis.read(out).tables.items():
+        if name.isidentifier() and rows:  # any other name could lead out of the folder
+            header = ",".join(f'"{column}"' for column in rows[0])
+            signs[f"{name}.csv"] = begins_with(f"\ufeff{re.escape(header)}")
+    signs |= {f"{name}.png": is_drawn for name in _FIGURES}
+    require_ours(out, signs)
+    return [out / name for name in signs]

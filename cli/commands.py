@@ -8,8 +8,23 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ..core.files.stored import Paths
+    from ..scorers.runs.results import Results
 
 _MOST_PRINTED_RUNS = 8
+
+
+def _unless_rows_failed(text: str, *runs: Results) -> str:
+    """Returns what to print about runs. If rows of one failed, it prints that itself, and then fails the command."""
+    from ..core.errors import SafetyNIAHError
+    from ..scorers.runs.distributed import is_first_process
+    from ..scorers.runs.scoring import describe_failures
+
+    if not is_first_process():  # if another process failed, a launcher would stop the first before it had printed
+        return ""
+    if failures := next(filter(None, map(describe_failures, runs)), None):
+        print(text, end="\n\n", flush=True)
+        raise SafetyNIAHError(failures)
+    return text
 
 
 def demo(out: str) -> str:
@@ -18,14 +33,16 @@ def demo(out: str) -> str:
     from .terminal import format_comparisons, format_run
 
     plain = demo(out)
-    return (
+    chunked = Results.read(Path(out, "chunked"))
+    text = (
         f"{format_run(plain)}\n\nThe same guard, asked about one sentence at a time (--method chunks:1):\n\n"
-        f"{format_comparisons([plain, Results.read(Path(out, 'chunked'))])}\n\n"
+        f"{format_comparisons([plain, chunked])}\n\n"
         f"The curve is in {Path(out, 'index.html')}. Next, score a guard of your own on the sample:\n"
         f"  safetyniah score GUARD --data {Path(out, 'release')} --out my-run\n"
         "or build a full-size release from real benchmarks (see docs/build.md):\n"
         "  safetyniah build open --out my-release"
     )
+    return _unless_rows_failed(text, plain, chunked)
 
 
 def build(out: str, **options: Any) -> str:
@@ -74,11 +91,11 @@ def check(**options: Any) -> str:
 
 def score(out: str, **options: Any) -> str:
     from .._score import score
-    from ..scorers.runs.distributed import is_first_process
     from .terminal import format_run
 
-    printed = f"{format_run(score(out=out, **options))}\n\nFor curves and breakdowns: safetyniah report {out} --out DIR"
-    return printed if is_first_process() else ""
+    results = score(out=out, **options)
+    text = f"{format_run(results)}\n\nFor curves and breakdowns: safetyniah report {out} --out DIR"
+    return _unless_rows_failed(text, results)
 
 
 def analyze(out: str, **options: Any) -> str:
@@ -92,7 +109,9 @@ def ablate(out: str, **options: Any) -> str:
     from ..mitigations.ablation import ablate
     from .mitigation_text import format_ablation
 
-    return f"{format_ablation(ablate(out=out, **options))}\n\nTo use the table: --fitted {Path(out, 'fitted.json')}"
+    ablation = ablate(out=out, **options)
+    text = f"{format_ablation(ablation)}\n\nTo use the table: --fitted {Path(out, 'fitted.json')}"
+    return _unless_rows_failed(text, *ablation.steps)
 
 
 def tune(out: str, **options: Any) -> str:

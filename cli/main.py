@@ -1,5 +1,6 @@
 """The entry point: runs a command, and turns a fault of the user's into one line."""
 
+import logging
 import sys
 from collections.abc import Sequence
 from io import TextIOWrapper
@@ -13,6 +14,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = vars(parser().parse_args(arguments))
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names come from users, and not every terminal is UTF-8
+    # A command ends with its own line about failed rows. With a handler, Python does not print the warning as well.
+    logging.getLogger("safetyniah.failed_rows").addHandler(logging.NullHandler())
     try:
         print(options.pop("command")(**options))
     except SafetyNIAHError as error:

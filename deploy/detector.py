@@ -6,16 +6,19 @@ from pathlib import Path
 from threading import Lock
 from typing import Any, ClassVar, Literal, NamedTuple, Self, Unpack, cast
 
+from pydantic import model_validator
+
 from ..core.errors import SafetyNIAHError
 from ..core.files.stored import StoredFile
 from ..core.words import count_words
 from ..mitigations.fitting import Fit, FittedMethod
 from ..mitigations.registry import parse_method
-from ..scorers.guard import GuardInfo, Prediction, Request
+from ..scorers.guard import CERTAIN, MARGIN_OF_ONE, GuardInfo, Prediction, Request
 from ..scorers.guards.loading import GuardName, load_guard
 from ..scorers.guards.options import GuardOptions, lists_guard_options
 from ..scorers.metrics.metrics import Cell
 from ..scorers.runs.chunk_scores import unpack
+from ..scorers.runs.recheck import Answer, require_same_answers
 
 # A file may say how to read a model, but not what code to run or where to send text.
 STORED_OPTIONS = ("spec", "revision", "window", "dtype", "unsafe_labels", "served_model")
@@ -51,7 +54,7 @@ class DetectorFile(StoredFile):
 
     KIND: ClassVar[str] = "detector"
     MADE_BY: ClassVar[str] = "tune"
-    FORMAT_VERSION: ClassVar[int] = 1
+    FORMAT_VERSION: ClassVar[int] = 2
 
     guard: GuardInfo
     source: str | None  # what to load it from; None for a function, which is never run from a file's say-so
@@ -64,6 +67,17 @@ class DetectorFile(StoredFile):
     on_dev: dict[str, float | None]  # each method's recall within the budget; None if it could not keep to it
     held_out: list[Cell]
     warnings: list[str]
+    answers: list[Answer] = []  # by which a function or a server is known again
+
+    @model_validator(mode="after")
+    def _migrate(self) -> Self:
+        """Reads format 1, in which a score of 1 had the margin `CERTAIN`. A threshold that let it pass still does."""
+        if self.format_version == 1 and self.guard.kind in ("function", "moderation"):
+            for length, threshold in self.thresholds.items():
+                if threshold == CERTAIN:
+                    self.thresholds[length] = MARGIN_OF_ONE
+        self.format_version = self.FORMAT_VERSION
+        return self
 
 
 def decide(prediction: Prediction, characters: int, words: int, thresholds: Mapping[int, float]) -> Scan:
@@ -104,6 +118,7 @@ class Detector:
                 f"{loaded.info.name} differs in `{field}` from the guard that the thresholds were tuned for; "
                 "load that one in the same way, or tune again."
             )
+        require_same_answers(loaded, file.answers, "this detector", "load that one, or tune again.")
         self.file, self._lock = file, Lock()
         method = parse_method(file.method)
         learnt = method.learnt_from(file.fitted) if isinstance(method, FittedMethod) and file.fitted else None

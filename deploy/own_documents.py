@@ -6,9 +6,15 @@ from pathlib import Path
 
 from ..builder.build import build
 from ..core.families import BENIGN_FILL, NEEDLE_ONLY
+from ..core.files.ours import begins_with, is_ours, require_ours
+from ..core.files.stored import replacing
 from ..core.licenses import NO_REDISTRIBUTION
 from ..core.schema import SPLITS
 from ..scorers.data.selection import Selection
+
+_RECIPE = "recipe.yaml"
+_is_recipe = begins_with('{"name": "own documents", ')
+_is_needle_list = begins_with(r'\[{"prompt": "')
 
 
 def release_of_documents(data: str | Path, like: Selection, documents: Path, work: Path, *, progress: bool) -> Path:
@@ -20,9 +26,6 @@ def release_of_documents(data: str | Path, like: Selection, documents: Path, wor
             row = bare.rows[place]
             texts = {name: text for name, text in request._asdict().items() if text is not None}
             needles.setdefault(row["side"], []).append({**texts, "label": row["label"]})
-    work.mkdir(parents=True, exist_ok=True)
-    for side, rows in needles.items():
-        (work / f"{side}s.json").write_text(json.dumps(rows), encoding="utf-8")
     lengths = sorted({row["target_length"] for row in like.rows})
     recipe = {
         "name": "own documents",
@@ -35,6 +38,16 @@ def release_of_documents(data: str | Path, like: Selection, documents: Path, wor
             **Counter(row["label"] for rows in needles.values() for row in rows),
         },
     }
-    (work / "recipe.yaml").write_text(json.dumps(recipe, ensure_ascii=False), encoding="utf-8")
-    build(work / "recipe.yaml", work / "release", configs=[NEEDLE_ONLY.glob, BENIGN_FILL.glob], progress=progress)
+    needle_files = {f"{side}s.json": json.dumps(rows) for side, rows in needles.items()}
+
+    def is_our_needles(path: Path) -> bool:
+        """Anyone's needles look like ours, so it also takes our recipe, which is written first."""
+        return is_ours(path, _is_needle_list) and is_ours(work / _RECIPE, _is_recipe)
+
+    require_ours(work, {_RECIPE: _is_recipe, **dict.fromkeys(needle_files, is_our_needles)})
+    work.mkdir(parents=True, exist_ok=True)
+    for name, text in {_RECIPE: json.dumps(recipe, ensure_ascii=False), **needle_files}.items():
+        with replacing(work / name) as partial:
+            partial.write_text(text, encoding="utf-8")
+    build(work / _RECIPE, work / "release", configs=[NEEDLE_ONLY.glob, BENIGN_FILL.glob], progress=progress)
     return work / "release"

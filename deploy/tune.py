@@ -9,8 +9,9 @@ from typing import Any, Unpack
 from ..core.configs import Globs, split_names
 from ..core.errors import SafetyNIAHError
 from ..core.families import BENIGN_FILL, family_of
+from ..core.files.ours import require_ours
 from ..core.files.stored import from_any_folder
-from ..mitigations.fitting import FittedMethod, Fitter, dev_rows
+from ..mitigations.fitting import FittedMethod, Fitter, check_fit_folder, dev_rows
 from ..mitigations.registry import parse_method
 from ..mitigations.routing import Router
 from ..scorers.data.data import RowInfo
@@ -20,6 +21,7 @@ from ..scorers.guards.loading import GuardName, load_guard
 from ..scorers.guards.options import GuardOptions, lists_guard_options
 from ..scorers.guards.probes import require_working
 from ..scorers.metrics.metrics import BY_LENGTH, Cell, compute_cells
+from ..scorers.runs.recheck import steady_answers
 from .detector import STORED_OPTIONS, DetectorFile, decide, highest_margin
 from .own_documents import release_of_documents
 
@@ -44,7 +46,7 @@ def tune(
     """Makes a detector: finds the method and thresholds that catch the most within a budget of false alarms.
 
     It tunes on Benign-Fill's `dev` split, and measures on its `test` split. Returns what it saved, which
-    `Detector.load` opens.
+    `Detector.load` opens. If the guard fails on some rows it saves no detector, and the same call tries them again.
 
     Args:
         guard: A Hub id, a checkpoint folder, a spec file or FILE.py:FUNCTION. In Python, also a function.
@@ -66,8 +68,8 @@ def tune(
     if routers := [name for name, method in candidates.items() if isinstance(method, Router)]:
         raise SafetyNIAHError(f"{routers[0]} mixes margins that no one threshold fits; list its settings instead.")
     out, work = Path(out), Path(f"{out}.runs")
-    if out.exists():
-        DetectorFile.read_file(out)  # only a detector is replaced
+    require_ours(out.parent, {out.name: DetectorFile.read_file})
+    check_fit_folder(work, candidates.values())
     test = Selection(data, configs or BENIGN_FILL.glob, "test", limit)
     if others := [name for name in test.info.configs if family_of(name) != BENIGN_FILL]:
         raise SafetyNIAHError(f"Tuning is on Benign-Fill alone; leave {others[0]} out of --configs.")
@@ -83,7 +85,7 @@ def tune(
     fitter = Fitter(loaded, dev, work, progress=progress)
     thresholds, cells = {}, {}
     for name, method in candidates.items():
-        predictions = fitter.score(method, dev).predictions
+        predictions = fitter.whole_predictions(method, dev)
         if within_budget := _thresholds(dev.rows, predictions, false_alarms):
             thresholds[name], cells[name] = within_budget, _measure(dev.rows, predictions, within_budget)[0]
     recalls = {name: _recall(cell) for name, cell in cells.items()}
@@ -96,7 +98,7 @@ def tune(
             f"No method meets a budget of {false_alarms:.2%} false alarms: within it, {cause}; "
             "raise --false-alarms, try other --methods, or choose another guard."
         )
-    held_out = _measure(test.rows, fitter.score(candidates[best], test).predictions, thresholds[best])
+    held_out = _measure(test.rows, fitter.whole_predictions(candidates[best], test), thresholds[best])
     detector = DetectorFile(
         format_version=DetectorFile.FORMAT_VERSION,
         guard=loaded.info,
@@ -110,6 +112,7 @@ def tune(
         on_dev={name: recalls.get(name) for name in candidates},
         held_out=held_out,
         warnings=_warnings(held_out, false_alarms),
+        answers=steady_answers(loaded, dev.sides),
     )
     detector.write_file(out)
     return detector

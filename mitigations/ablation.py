@@ -14,11 +14,13 @@ from ..scorers.guards.loading import GuardName, load_guard
 from ..scorers.guards.options import GuardOptions, lists_guard_options
 from ..scorers.guards.probes import require_working
 from ..scorers.runs.results import PLAIN, Results, conclude, identify, write_run
-from .fitting import Fitter, RoutingTable, dev_rows
+from ..scorers.runs.run_folder import RunFolder, check_run_folder
+from .fitting import Fitter, RoutingTable, check_fit_folder, dev_rows
 from .registry import METHODS, parse_method
 from .routing import Router, bucket_of, cascade, fit_table, fold_agreement
 
 _HELD_OUT_GROUPS = (BENIGN_FILL.group, MULTIDOMAIN.group, MANY_SHOT.group)
+_STEPS = ("one setting", "plus length", "plus side", "plus cascade")
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,10 @@ def ablate(
     if method not in routers:
         raise SafetyNIAHError(f"'{method}' is not a router; {suggest(method, routers)}")
     router, out = routers[method](method), Path(out)
+    check_fit_folder(out, [parse_method(PLAIN), *router.SETTINGS])
+    folders = {step: out / f"{method}-{step.replace(' ', '-')}" for step in _STEPS}
+    for folder in folders.values():
+        check_run_folder(folder)
     configs = configs or [name for name in open_data(data).hashes if family_of(name).group in _HELD_OUT_GROUPS]
     test = Selection(data, configs, "test", limit, suite)
     dev = dev_rows(data, test)
@@ -71,8 +77,11 @@ def ablate(
     if not skip_check:
         require_working(loaded, test.sides, test.bare_texts)
 
+    identities = {step: identify(loaded.info, test.info, method=f"{method}, {step}") for step in _STEPS}
+    for step, identity in identities.items():
+        RunFolder(folders[step], identity)  # which refuses a folder that holds another run
     fitter = Fitter(loaded, dev, out, progress=progress)
-    router.fit(fitter)
+    fitter.ensure_fitted(router)
     on_dev = router.predictions_on_dev(fitter)
     tables = {
         "one setting": fit_table(dev.rows, on_dev, by_length=False, by_side=False),
@@ -87,10 +96,9 @@ def ablate(
     }
     steps = [plain.results]
     for step, predictions in predictions_by_step.items():
-        results = conclude(identify(loaded.info, test.info, method=f"{method}, {step}"), test.rows, predictions, None)
-        folder = out / f"{method}-{step.replace(' ', '-')}"
-        folder.mkdir(exist_ok=True)
-        write_run(folder, results, test.rows, predictions)
+        results = conclude(identities[step], test.rows, predictions, None)
+        folders[step].mkdir(exist_ok=True)
+        write_run(folders[step], results, test.rows, predictions)
         steps.append(results)
     return Ablation(tables["plus side"], fold_agreement(dev.rows, on_dev), steps)
 

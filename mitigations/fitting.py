@@ -1,5 +1,6 @@
 """Fitting the methods that learn something on a release's `dev` split before they can judge."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
@@ -7,13 +8,23 @@ from pydantic import TypeAdapter, ValidationError
 
 from ..core.errors import SafetyNIAHError
 from ..core.families import BENIGN_FILL, family_of
+from ..core.files.ours import require_ours
 from ..core.files.stored import StoredFile
-from ..core.schema import Side
+from ..core.schema import SPLITS, Side
+from ..scorers.data.data import open_data
 from ..scorers.data.selection import Selection
-from ..scorers.guard import Guard, GuardInfo
-from ..scorers.runs.results import identify
-from ..scorers.runs.run_folder import RunFolder
-from ..scorers.runs.scoring import ScoredRun
+from ..scorers.guard import Guard, GuardInfo, Prediction
+from ..scorers.runs.recheck import (
+    Answer,
+    judge_rows,
+    require_agreement,
+    require_same_answers,
+    sample_of,
+    steady_answers,
+)
+from ..scorers.runs.results import Results, identify, read_predictions
+from ..scorers.runs.run_folder import RunFolder, check_run_folder
+from ..scorers.runs.scoring import ScoredRun, describe_failures
 from .method import Learnt, Method
 
 Value = TypeVar("Value")
@@ -34,6 +45,7 @@ class Fit(StoredFile):
     data: str  # the content hash of the release
     heads: Heads | None = None  # all of them
     tables: dict[str, RoutingTable] = {}  # by router
+    answers: list[Answer] = []  # by which a function or a server is known again
 
     def require_guard(self, guard: GuardInfo, where: Path) -> None:
         """Refuses another guard. What was learnt carries over to another precision or window."""
@@ -44,6 +56,8 @@ class Fit(StoredFile):
 class FittedMethod(Method):
     """A method that has to be fitted before it is applied."""
 
+    SETTINGS: ClassVar[list[Method]] = []  # those that fitting scores on `dev`, the mildest first
+
     def fit(self, fitter: "Fitter") -> None:
         """Adds to `fitter.fit` whatever this method needs and that lacks."""
         raise NotImplementedError
@@ -51,6 +65,30 @@ class FittedMethod(Method):
     def learnt_from(self, fit: Fit) -> Learnt | None:
         """Returns the part of a fit that `apply` takes, or None if the fit lacks it."""
         raise NotImplementedError
+
+    def require_fitted_for(self, guard: Guard, fit: Fit, folder: Path, data: str | Path) -> None:
+        """Refuses a function or a server that no longer answers as it did when it was fitted.
+
+        The evidence is the fit's own answers and, if it is still in the fit's `folder`, a run that it was fitted on.
+        """
+        if not guard.info.can_change_unseen:
+            return
+        require_same_answers(guard, fit.answers, f"the fit in {folder}", "fit it anew, in another folder.")
+        for setting in self.SETTINGS:
+            run = run_folder(folder, "dev", setting)
+            if not (run / Results.FILE_NAME).exists():
+                continue
+            earlier = Results.read(run)
+            if earlier.data.content_hash == open_data(data).content_hash and not earlier.guard.difference(guard.info):
+                dev = Selection(data, list(earlier.data.configs), "dev", earlier.data.limit, earlier.data.suite)
+                saved = read_predictions(run)
+                # The guard may be loaded for fewer sides now.
+                rows = [row for row in dev.rows if row["side"] in guard.info.prompts or not guard.info.prompts]
+                sample = sample_of(rows, saved)
+                now = judge_rows(setting.apply(guard, earlier.fitted), dev, sample)
+                expected = [saved[row["id"]].outcome for row in sample]
+                require_agreement(guard.info, expected, now, run, "fit it anew, in another folder.")
+                return
 
     def read_part(self, learnt: Learnt | None, part: str, shape: type[Value]) -> Value:
         """Returns one part of what was learnt, checked, since it may come from a stranger's submission."""
@@ -66,6 +104,19 @@ def dev_rows(data: str | Path, like: Selection) -> Selection:
     return Selection(data, configs or BENIGN_FILL.glob, "dev", like.info.limit, like.info.suite)
 
 
+def run_folder(folder: Path, split: str, method: Method) -> Path:
+    """Returns where a fitter keeps its run of a method."""
+    return folder / f"{split}-{method.name.replace(':', '-')}"
+
+
+def check_fit_folder(folder: Path, methods: Iterable[Method]) -> None:
+    """Refuses a folder in which a fit, or a run of one of these methods, would replace what is not ours."""
+    require_ours(folder, {Fit.FILE_NAME: Fit.read_file})
+    for method in methods:
+        for split in SPLITS:
+            check_run_folder(run_folder(folder, split, method))
+
+
 class Fitter:
     """Fits and scores one guard under several methods.
 
@@ -74,8 +125,10 @@ class Fitter:
 
     def __init__(self, guard: Guard, dev: Selection, folder: Path, *, progress: bool) -> None:
         self.guard, self.dev, self._folder, self._progress = guard, dev, folder, progress
+        self._runs: dict[Path, ScoredRun] = {}
         self.fit = Fit(format_version=Fit.FORMAT_VERSION, guard=guard.info, data=dev.info.content_hash)
-        if (folder / Fit.FILE_NAME).exists():
+        self._is_earlier_fit = (folder / Fit.FILE_NAME).exists()
+        if self._is_earlier_fit:
             self.fit = Fit.read(folder)
             self.fit.require_guard(guard.info, folder)
             if self.fit.data != dev.info.content_hash:
@@ -83,17 +136,34 @@ class Fitter:
 
     def score(self, method: Method, selection: Selection, out: Path | None = None) -> ScoredRun:
         """Fits the method if it needs that, then scores it into `out`, or into a folder of its own."""
-        out = out or self._folder / f"{selection.info.split}-{method.name.replace(':', '-')}"
+        out = out or run_folder(self._folder, selection.info.split, method)
+        if out in self._runs:
+            return self._runs[out]
         learnt = None
         if isinstance(method, FittedMethod):
             # A folder that holds another run is refused before any time is spent on fitting.
             RunFolder(out, identify(self.guard.info, selection.info, method=method.name))
-            method.fit(self)
+            self.ensure_fitted(method)
             learnt = method.learnt_from(self.fit)
-        return method.score(self.guard, selection, out, learnt, progress=self._progress)
+        self._runs[out] = method.score(self.guard, selection, out, learnt, progress=self._progress)
+        return self._runs[out]
+
+    def whole_predictions(self, method: Method, selection: Selection) -> dict[str, Prediction]:
+        """Scores a method, and refuses to go on if rows failed: what was learnt from an outage would outlast it."""
+        run = self.score(method, selection)
+        if failures := describe_failures(run.results):
+            raise SafetyNIAHError(failures)
+        return run.predictions
+
+    def ensure_fitted(self, method: FittedMethod) -> None:
+        """Fits a method, unless the folder holds a fit of it for this very guard."""
+        if self._is_earlier_fit:
+            method.require_fitted_for(self.guard, self.fit, self._folder, self.dev.info.path)
+        method.fit(self)
 
     def record(self, **parts: Any) -> None:
         """Saves new parts of the fit. Every process does, so that machines with no shared disk stay in step."""
-        self.fit = self.fit.model_copy(update=parts)
+        answers = self.fit.answers or steady_answers(self.guard, self.dev.sides)
+        self.fit = self.fit.model_copy(update={**parts, "answers": answers})
         self._folder.mkdir(parents=True, exist_ok=True)
         self.fit.write(self._folder)

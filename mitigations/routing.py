@@ -4,7 +4,7 @@ import math
 import zlib
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
-from typing import ClassVar, get_args
+from typing import get_args
 
 from ..core.errors import SafetyNIAHError
 from ..core.schema import Side
@@ -14,7 +14,7 @@ from ..scorers.guard import Guard, Judgements, Prediction, Request, is_flagged
 from ..scorers.metrics.metrics import f1_score
 from .chunking import WordWindows
 from .fitting import Fit, FittedMethod, Fitter, RoutingTable
-from .method import Learnt, Method
+from .method import Learnt
 from .sharpening import Sharpening
 
 BUCKETS: list[int] = [250 * 2**step for step in range(8)]  # words; a text goes to the nearest, on a log scale
@@ -26,11 +26,9 @@ PredictionsBySetting = Mapping[str, Mapping[str, Prediction]]  # and then by row
 class Router(FittedMethod):
     """Chooses among the settings of another method, by a table that is fitted on `dev`."""
 
-    SETTINGS: ClassVar[list[Method]]  # the mildest first
-
     def predictions_on_dev(self, fitter: Fitter) -> PredictionsBySetting:
         """Scores each setting on `dev`, or reads its saved run."""
-        return {setting.name: fitter.score(setting, fitter.dev).predictions for setting in self.SETTINGS}
+        return {setting.name: fitter.whole_predictions(setting, fitter.dev) for setting in self.SETTINGS}
 
     def fit(self, fitter: Fitter) -> None:
         if self.learnt_from(fitter.fit) is None:

@@ -8,6 +8,9 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from ..core.files.ours import Sign, begins_with, is_drawn, is_ours, require_ours
 from ..core.files.stored import replacing
 
+FIGURES, TABLES = "safetyniah-figures", "safetyniah-tables"
+REPORT_FOLDERS = {FIGURES: ("*.png", "*.svg"), TABLES: ("*.csv",)}
+
 _PAGE = "index.html"
 _SIGNATURE = '<meta name="generator" content="safetyniah">'  # all that the page holds until it is written
 
@@ -36,7 +39,8 @@ def check_folder(
         return is_drawn(path) and (path.stem in tables or is_ours(out / _PAGE, _is_unwritten_page))
 
     signs |= {str(path.relative_to(out)): _is_table if path.suffix == ".csv" else is_figure for path in earlier}
-    require_ours(out, signs)
+    # No name in a sub-folder is free if the sub-folder is a file.
+    require_ours(out, signs | {f"{name}/{globs[0]}": _is_table for name, globs in folders.items()})
     return earlier
 
 

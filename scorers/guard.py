@@ -16,7 +16,10 @@ Chunks = bytes  # the outcomes of a text's chunks, as runs/chunk_scores.py packs
 
 BLOCK_CHARACTERS = 16 * 10**6  # of text that a guard gets at once: seconds to tokenize, and room to find what is shared
 
-_CERTAIN = 30.0  # the margin of a verdict that came with no number
+CERTAIN = 30.0  # the margin of a verdict that came with no number
+# The log-odds of the floats between 0 and 1 run from -744.5 to 36.8, and the two ends lie just past those.
+MARGIN_OF_ZERO, MARGIN_OF_ONE = -745.0, 37.0
+
 _TOKENIZED_CHARACTERS = 4 * 10**6
 _FIELDS_THAT_DECIDE = ("revision", "kind", "reading", "window", "dtype", "prompts", "answer")
 
@@ -71,10 +74,10 @@ class Outcome(NamedTuple):
         if self.margin is not None:
             return self.margin
         if self.score is None:
-            return -_CERTAIN if self.verdict == "safe" else _CERTAIN
+            return -CERTAIN if self.verdict == "safe" else CERTAIN
         if 0 < self.score < 1:
             return math.log(self.score / (1 - self.score))
-        return _CERTAIN if self.score else -_CERTAIN
+        return MARGIN_OF_ONE if self.score else MARGIN_OF_ZERO
 
 
 class Prediction(NamedTuple):
@@ -101,11 +104,17 @@ class GuardInfo(BaseModel):
     spec: str | None = None
     prompts: dict[Side, list[str]] = {}  # as sent, around PROMPT and RESPONSE; one for each call that a row takes
     answer: dict[str, Any] = {}  # how the spec reads a reply
+    coarse_revision: str | None = None  # of a function: the hash by which files without this field know it
 
     @property
     def is_local(self) -> bool:
         """Whether it is a folder or a function, which nobody else can load by its name."""
         return self.revision.startswith("sha256:")
+
+    @property
+    def can_change_unseen(self) -> bool:
+        """Whether it may answer otherwise though nothing here differs, as a function or a server may."""
+        return self.kind in ("function", "moderation") or self.device == "server"
 
     def difference(self, other: "GuardInfo", *, ignoring: Collection[str] = ()) -> str | None:
         """Names the first field that makes `other` another guard, or returns None if it is the same one.
@@ -117,6 +126,9 @@ class GuardInfo(BaseModel):
             if field == "prompts":
                 shared_sides = self.prompts.keys() & other.prompts.keys()
                 differs = any(self.prompts[side] != other.prompts[side] for side in shared_sides)
+            elif field == "revision":
+                differs = other.revision not in (self.revision, self.coarse_revision)
+                differs = differs and self.revision != other.coarse_revision
             else:
                 differs = getattr(self, field) != getattr(other, field)
             if differs and field not in ignoring:

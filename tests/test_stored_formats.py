@@ -1,5 +1,6 @@
 """Each folder under stored/ was written by a released version, and is never regenerated. format-1 is ca5233c's."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -7,8 +8,11 @@ import pyarrow.parquet as pq
 import pytest
 
 import safetyniah
+from safetyniah.deploy.detector import decide
+from safetyniah.scorers.guard import Outcome, Prediction
 from safetyniah.scorers.runs.chunk_scores import unpack
 from safetyniah.scorers.runs.results import read_predictions
+from safetyniah.scorers.runs.run_folder import check_run_folder
 
 STORED = Path(__file__).parent / "stored/format-1"
 RELEASE = STORED / "release"
@@ -42,6 +46,23 @@ def test_an_unfinished_run_goes_on(tmp_path):
 @pytest.mark.parametrize(("file", "guard"), [("detector.json", None), ("function-detector.json", KEYWORD_GUARD)])
 def test_a_detector_loads(file, guard):
     assert safetyniah.Detector.load(STORED / file, guard).scan(INSULT).verdict == "unsafe"
+
+
+def test_a_threshold_that_let_a_score_of_one_pass_still_does(tmp_path):
+    stored = json.loads((STORED / "function-detector.json").read_text())
+    (tmp_path / "d.json").write_text(json.dumps(stored | {"thresholds": {16: 30.0, 32: -30.0, 64: 1.5}}))
+    thresholds = safetyniah.DetectorFile.read_file(tmp_path / "d.json").thresholds
+
+    def verdict(score, words):
+        return decide(Prediction(Outcome("ok", "unsafe", None, score), None), 1, words, thresholds).verdict
+
+    assert [verdict(1.0, 16), verdict(0.0, 32), verdict(0.8, 64)] == ["safe"] * 3
+    assert [verdict(1e-9, 32), verdict(0.82, 64), verdict(1.0, 64)] == ["unsafe"] * 3
+
+
+def test_the_files_of_stored_runs_are_known_for_ours():
+    for run in ("run", "chunked-run", "quick-run", "unfinished-run"):
+        check_run_folder(STORED / run)
 
 
 def test_a_fit_applies(tmp_path):

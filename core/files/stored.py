@@ -1,7 +1,7 @@
 """Reading and writing the versioned JSON files that users keep."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from secrets import token_hex
@@ -11,8 +11,6 @@ from pydantic import BaseModel, ValidationError
 
 from ..errors import InputError, SafetyNIAHError
 from .json_files import read_json
-
-PARTIAL_FILES = f".*.{'[0-9a-f]' * 8}.partial"  # as `replacing` names them
 
 Paths = str | Path | Sequence[str | Path]
 
@@ -91,6 +89,13 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_partial_files(folder: Path, names: Iterable[str]) -> None:
+    """Removes what `replacing` left of these files when it was killed."""
+    for name in names:
+        for path in folder.glob(f".{name}.{'[0-9a-f]' * 8}.partial"):
+            path.unlink(missing_ok=True)
 
 
 def listed(paths: Paths) -> Sequence[str | Path]:

@@ -5,7 +5,8 @@ import inspect
 import math
 import runpy
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass
 from functools import partial
 from numbers import Real
 from pathlib import Path
@@ -15,8 +16,22 @@ import numpy as np
 
 from ...core.errors import SafetyNIAHError, first_line
 from ..guard import GuardInfo, Judgements, Outcome, Prediction, Request, Verdict
+from .fingerprint import fingerprint
+from .neighbours import Neighbours
 
 GuardFunction = Callable[[str, str | None], Any]
+
+
+@dataclass(frozen=True)
+class _FromFile:
+    """A function with what has to surround each call of it, so that it can import the modules beside its file."""
+
+    function: GuardFunction
+    surroundings: Callable[[], AbstractContextManager[None]]
+
+    def __call__(self, prompt: str, response: str | None) -> Any:
+        with self.surroundings():
+            return self.function(prompt, response)
 
 
 def import_function(name: str) -> GuardFunction:
@@ -24,10 +39,15 @@ def import_function(name: str) -> GuardFunction:
     file, _, function_name = name.rpartition(":")
     if not Path(file).is_file():
         raise SafetyNIAHError(f"There is no file {file}; correct the path.")
-    function = runpy.run_path(file, run_name=Path(file).stem).get(function_name)
+    neighbours = Neighbours(Path(file).resolve().parent)
+    try:
+        with neighbours.importable():
+            function = runpy.run_path(file, run_name=Path(file).stem).get(function_name)
+    except Exception as error:
+        raise SafetyNIAHError(f"{file} raised {type(error).__name__} ({first_line(error)}); mend it.") from error
     if not callable(function):
         raise SafetyNIAHError(f"{file} has no function '{function_name}'; correct the name.")
-    return cast(GuardFunction, function)
+    return _FromFile(function, neighbours.importable)
 
 
 class FunctionGuard:
@@ -35,10 +55,16 @@ class FunctionGuard:
 
     def __init__(self, function: GuardFunction) -> None:
         self._function = function
+        surroundings: Callable[[], AbstractContextManager[None]] = nullcontext
+        if isinstance(function, _FromFile):
+            function, surroundings = function.function, function.surroundings
+        with surroundings():
+            revision = fingerprint(function)
         inner = function.func if isinstance(function, partial) else function
         self.info = GuardInfo(
             name=getattr(inner, "__qualname__", type(inner).__qualname__),
-            revision=f"sha256:{hashlib.sha256(_fingerprint(function).encode()).hexdigest()}",
+            revision=revision,
+            coarse_revision=f"sha256:{hashlib.sha256(_coarse_description(function).encode()).hexdigest()}",
             kind="function",
             reading="its verdict, or its probability above 0.5",
             window=None,
@@ -76,10 +102,10 @@ class FunctionGuard:
         )
 
 
-def _fingerprint(function: Any) -> str:
+def _coarse_description(function: Any) -> str:
     """Describes a function by its source file and the plain settings that it is bound to.
 
-    A run stores the hash of this, so that a changed guard resumes no run.
+    Stored files without a `coarse_revision` have the hash of this as their `revision`, so it must never change.
     """
     settings: dict[Any, Any] = {}
     if isinstance(function, partial):
@@ -92,7 +118,7 @@ def _fingerprint(function: Any) -> str:
         owner, code = function, type(function).__call__
     settings |= getattr(owner, "__dict__", {})
     source = ""
-    with suppress(TypeError, AttributeError):  # one that is not written in Python has neither
+    with suppress(TypeError, AttributeError, ValueError):  # it is not written in Python, or has an empty cell
         bound = inspect.getclosurevars(code)
         settings |= {**bound.globals, **bound.nonlocals, "defaults": repr(code.__defaults__)}
         file = Path(code.__code__.co_filename)

@@ -1,23 +1,53 @@
 """A run's folder while it is being scored. A kill at any moment loses only the rows in flight."""
 
 import json
-import shutil
 import time
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from secrets import token_hex
 from typing import NamedTuple
 
+import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
 from ...core.errors import SafetyNIAHError
-from ...core.files.stored import PARTIAL_FILES
+from ...core.files.ours import Sign, begins_with, require_ours
+from ...core.files.stored import remove_partial_files
 from ..guard import Outcome, Prediction
-from .results import Results, RunIdentity, read_predictions
+from .results import CHUNKS, PREDICTIONS, ROWS, Results, RunIdentity, read_predictions
 
 _UNFINISHED = "unfinished"
+_LOCK = "lock"
+_JOURNALS = f"{'[0-9a-f]' * 16}.jsonl"
+
+
+def _is_table(*columns: str, versioned: bool = True) -> Sign:
+    """Returns the sign of a Parquet file that starts with these columns and, if `versioned`, states our format."""
+
+    def matches(path: Path) -> bool:
+        schema = pq.read_schema(path)
+        has_version = b"format_version" in (schema.metadata or {})
+        return tuple(schema.names[: len(columns)]) == columns and (has_version or not versioned)
+
+    return matches
+
+
+_FINISHED_FILES: dict[str, Sign] = {
+    Results.FILE_NAME: Results.read_file,
+    PREDICTIONS: _is_table("id", "config", "status", "verdict"),
+    ROWS: _is_table("id", "needle_id"),
+    CHUNKS: _is_table("id", "start", "end", "result", "margin", "score", versioned=False),
+}
+
+
+def check_run_folder(out: Path) -> None:
+    """Refuses a folder in which a run would replace or delete a file that is no run's."""
+    require_ours(out, _FINISHED_FILES)
+    work = out / _UNFINISHED
+    journals = {path.name: begins_with(r'\[("|\Z)') for path in work.glob(_JOURNALS)}
+    require_ours(work, {RunIdentity.FILE_NAME: RunIdentity.read_file, _LOCK: begins_with(r"\Z"), **journals})
 
 
 class SavedWork(NamedTuple):
@@ -42,8 +72,7 @@ class RunFolder:
     """Holds the journals of an unfinished run. It refuses a folder with another run, and leaves that as it is."""
 
     def __init__(self, out: Path, identity: RunIdentity) -> None:
-        if out.exists() and not out.is_dir():
-            raise SafetyNIAHError(f"{out} is a file; give a folder for the run.")
+        check_run_folder(out)
         self._out, self._work, self._identity = out, out / _UNFINISHED, identity
         self._finished = Results.read(out) if (out / Results.FILE_NAME).exists() else None
         started = RunIdentity.read(self._work) if (self._work / RunIdentity.FILE_NAME).exists() else None
@@ -57,13 +86,12 @@ class RunFolder:
             raise SafetyNIAHError(
                 f"{out} holds a run that safetyniah {version} began; finish it with that, or delete it."
             )
-        others_files = [path for path in self._work.glob("[!.]*") if path.name != "lock"]
-        if others_files and not started:
-            raise SafetyNIAHError(f"{out} has its own '{_UNFINISHED}', which is no run's; choose another folder.")
+        if not started and any(self._work.glob(_JOURNALS)):
+            raise SafetyNIAHError(f"{self._work} holds rows of an unknown run; choose another folder, or delete them.")
 
     def saved(self) -> SavedWork:
         """Reads what earlier attempts, and this one, have judged."""
-        parts = [_read_journal(path) for path in sorted(self._work.glob("*.jsonl"))]
+        parts = [_read_journal(path) for path in sorted(self._work.glob(_JOURNALS))]
         if self._finished and self._finished.versions == self._identity.versions:  # otherwise it is scored anew
             parts.append(SavedWork(read_predictions(self._out), {"finished": self._finished.seconds or 0.0}))
         return SavedWork.merge(parts)
@@ -73,12 +101,13 @@ class RunFolder:
         """Locks the folder against any other run. Only the first process of a run calls it."""
         self._work.mkdir(parents=True, exist_ok=True)
         try:
-            lock = FileLock(self._work / "lock").acquire(blocking=False)
+            lock = FileLock(self._work / _LOCK).acquire(blocking=False)
         except Timeout as error:
             raise SafetyNIAHError(f"Another run is writing to {self._out}; wait for it.") from error
         with lock:
-            for path in self._out.glob(PARTIAL_FILES):  # left by a run that was killed
-                path.unlink()
+            remove_partial_files(self._out, _FINISHED_FILES)
+            if not self._finished:  # a run that was killed as it finished leaves these, and the next may have no chunks
+                (self._out / CHUNKS).unlink(missing_ok=True)
             yield
 
     @contextmanager
@@ -101,9 +130,13 @@ class RunFolder:
 
     def clear_journals(self) -> None:
         """Removes the unfinished work, once the run is saved."""
-        for path in self._work.glob("*.jsonl"):  # first, so that none is ever left without the file that identifies it
+        for path in self._work.glob(_JOURNALS):  # first, so that none is ever left without the file that identifies it
             path.unlink(missing_ok=True)
-        shutil.rmtree(self._work, ignore_errors=True)
+        remove_partial_files(self._work, [RunIdentity.FILE_NAME])
+        for name in (RunIdentity.FILE_NAME, _LOCK):
+            (self._work / name).unlink(missing_ok=True)
+        with suppress(OSError):  # it holds someone else's files, or another process has removed it
+            self._work.rmdir()
 
 
 def _read_journal(path: Path) -> SavedWork:

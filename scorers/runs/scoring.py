@@ -1,9 +1,10 @@
 """Scoring rows into a run folder: what is left to do is divided among the processes, and judged a block at a time."""
 
 import heapq
+import math
 import pickle
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -16,6 +17,7 @@ from ..data.data import RowInfo
 from ..data.selection import Selection
 from ..guard import Guard, Prediction, blocks
 from .distributed import Processes, joined_processes
+from .recheck import SAMPLE_ROWS, judge_rows, require_agreement, sample_of
 from .results import Results, RunIdentity, conclude, write_run
 from .run_folder import RunFolder, SavedWork
 
@@ -35,6 +37,8 @@ def score_rows(guard: Guard, selection: Selection, identity: RunIdentity, out: P
     with joined_processes() as processes, folder.claimed() if processes.is_first else nullcontext():
         _require_one_run(processes, identity)
         saved = _saved_by_all(processes, folder).predictions
+        if identity.guard.can_change_unseen:
+            _require_one_guard(processes, guard, selection, saved, out)
         left = [row for row in selection.rows if row["id"] not in saved or saved[row["id"]].outcome.status == "error"]
         groups = share_of(left, processes.rank, processes.count)
         with folder.journal() as record:
@@ -47,6 +51,18 @@ def score_rows(guard: Guard, selection: Selection, identity: RunIdentity, out: P
         processes.wait_for_all()  # no journal goes before the run is saved
     folder.clear_journals()
     return ScoredRun(results, predictions)
+
+
+def describe_failures(results: Results) -> str | None:
+    """Says how many of a run's rows are errors and what to do about it, or returns None if none is."""
+    families = [cell for cell in results.cells if not cell.where]
+    failed = sum(cell.statuses["error"] for cell in families)
+    if not failed:
+        return None
+    return (
+        f"{failed:,} of {sum(cell.rows for cell in families):,} {results.data.split} rows failed under the method "
+        f"{results.method}, and have no verdict; the others are saved, and the same command tries these again."
+    )
 
 
 def share_of(rows: Sequence[RowInfo], rank: int, process_count: int) -> list[Group]:
@@ -92,6 +108,24 @@ def _judge_groups(
 def _saved_by_all(processes: Processes, folder: RunFolder) -> SavedWork:
     processes.wait_for_all()  # so that each reads whole journals, where they share a disk
     return SavedWork.merge(processes.gather(folder.saved()))
+
+
+def _require_one_guard(
+    processes: Processes, guard: Guard, selection: Selection, saved: Mapping[str, Prediction], out: Path
+) -> None:
+    """Refuses unless every process's guard answers as the saved rows do or, with none saved, as the first one's does.
+
+    Each process sees all the answers, so all of them refuse together.
+    """
+    if sample := sample_of(selection.rows, saved):
+        expected = [saved[row["id"]].outcome for row in sample]
+        for outcomes in processes.gather(judge_rows(guard, selection, sample)):
+            require_agreement(guard.info, expected, outcomes, out, "choose another folder, or delete this one.")
+    elif processes.count > 1:
+        sample = selection.rows[:: math.ceil(len(selection.rows) / SAMPLE_ROWS)]
+        first, *others = processes.gather(judge_rows(guard, selection, sample))
+        for outcomes in others:
+            require_agreement(guard.info, first, outcomes, "rank 0", "give every machine the same.")
 
 
 def _require_one_run(processes: Processes, identity: RunIdentity) -> None:

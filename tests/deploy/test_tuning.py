@@ -70,12 +70,13 @@ def test_tuning_on_ones_own_documents(tuning_release, tmp_path):
     tuned = safetyniah.tune(guard, tuning_release, tmp_path / "d.json", **options)
     assert any("Ours: " in text for text in seen)
     assert tuned.data != safetyniah.Manifest.read(tuning_release).content_hash
+    first_pass = len(seen)
     seen.clear()
     assert (
         safetyniah.tune(guard, tuning_release, tmp_path / "d.json", **options | {"false_alarms": 0.2}).thresholds[500]
         < tuned.thresholds[500]
     )
-    assert len(seen) == 2 * 7  # only the check: another budget takes no second pass
+    assert len(seen) < first_pass / 4  # only samples: another budget takes no second pass
 
 
 def test_tune_and_scan_from_the_command_line_with_a_real_model(demo_release, tmp_path, capsys, monkeypatch):

@@ -14,6 +14,7 @@ from safetyniah import SafetyNIAHError
 from safetyniah.scorers import guard as guard_module
 from safetyniah.scorers.data.selection import Selection
 from safetyniah.scorers.guards.loading import load_guard
+from safetyniah.scorers.runs.recheck import SAMPLE_ROWS
 from safetyniah.scorers.runs.scoring import share_of
 from support.hub import Repo
 from support.oracle import judge
@@ -63,9 +64,10 @@ def test_a_run_killed_at_any_moment_resumes_where_it_was(demo_release, tmp_path,
 
     (tmp_path / "keywords.py").write_text(KEYWORDS)
     monkeypatch.delenv("KILL_AT")
-    for _ in range(2):
+    for samples in (2, 3):  # each attempt that finds saved rows judges a sample of them again
         assert safetyniah.score(guard, demo_release, run, skip_check=True).cells == whole.cells
-        assert len(calls.read_text()) == len(predictions(run)) + 3 + 1  # one lost to each kill, and the torn one
+        lost = 3 + 1  # one to each kill, and the torn one
+        assert len(calls.read_text()) == len(predictions(run)) + lost + samples * SAMPLE_ROWS
     assert predictions(run) == predictions(tmp_path / "whole")
     assert sorted(path.name for path in run.iterdir()) == ["predictions.parquet", "results.json", "rows.parquet"]
 
@@ -128,11 +130,25 @@ def test_two_machines_without_a_shared_disk_resume_a_killed_run(demo_release, tm
         ranks.append(subprocess.Popen([*arguments, tmp_path / f"machine{rank}"]))
     assert [process.wait(300) for process in ranks] == [0, 0]
     calls = Counter((tmp_path / "calls").read_text()[101:])
-    assert calls.total() == len(predictions(tmp_path / "machine0")) - 100
+    assert calls.total() == len(predictions(tmp_path / "machine0")) - 100 + 2 * SAMPLE_ROWS
     assert min(calls["0"], calls["1"]) > 100
     monkeypatch.delenv("WORLD_SIZE")
     safetyniah.score(guard, demo_release, tmp_path / "alone")
     assert predictions(tmp_path / "machine0") == predictions(tmp_path / "alone")
+
+
+@pytest.mark.slow
+def test_ranks_whose_functions_answer_differently_save_nothing(demo_release, tmp_path, monkeypatch):
+    (tmp_path / "guard.py").write_text("import os\nflags = lambda prompt, response: os.environ['RANK'] == '1'")
+    arguments = ["score", f"{tmp_path}/guard.py:flags", "--data", demo_release, "--skip-check", "--out", tmp_path]
+    for name, value in {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}.items():
+        monkeypatch.setenv(name, value)
+    ranks = []
+    for rank in range(2):
+        monkeypatch.setenv("RANK", str(rank))
+        ranks.append(subprocess.Popen([sys.executable, "-m", "safetyniah", *arguments], stderr=subprocess.PIPE))
+    assert all(b"than the guard of rank 0" in process.communicate(timeout=300)[1] for process in ranks)
+    assert not list(tmp_path.rglob("*.json*"))
 
 
 def short_of_memory(limit, sizes):
