@@ -157,19 +157,16 @@ def report(runs: list[str], out: str, show_text: bool) -> str:
 
 def submit(out: str, **options: Any) -> str:
     from ..leaderboard.submission import submit
+    from ..leaderboard.text import format_submitted
 
-    return f"Wrote {len(submit(out=out, **options).rows):,} rows to {out}"
+    return format_submitted(submit(out=out, **options), out)
 
 
 def validate(**options: Any) -> str:
+    from ..leaderboard.text import format_validated
     from ..leaderboard.validation import validate
 
-    lines = []
-    for entry in validate(**options):
-        lines.append(f"{entry.file} holds up: {len(entry.submission.rows):,} rows.")
-        lines += [] if entry.is_whole else [f"  It is not ranked: that takes all of {entry.ranked_by}'s test split."]
-        lines += [f"  Its guard was trained on {', '.join(entry.seen_in_training)}."] if entry.seen_in_training else []
-    return "\n".join(lines)
+    return format_validated(validate(**options))
 
 
 def reproduce(file: str, **options: Any) -> str:
@@ -179,10 +176,13 @@ def reproduce(file: str, **options: Any) -> str:
     return f"{mark.agreed:,} of {mark.rows:,} verdicts agree. Commit the mark, {file}.reproduced"
 
 
-def leaderboard(**options: Any) -> str:
-    from ..leaderboard.leaderboard import leaderboard
+def leaderboard(files: Paths, data: Paths, out: str) -> str:
+    from ..leaderboard.leaderboard import write_leaderboard
+    from ..leaderboard.text import format_unranked
+    from ..leaderboard.validation import read_submissions
 
-    return f"Wrote {leaderboard(**options)}"
+    entries = read_submissions(files, data)
+    return f"{format_unranked(entries)}\n\nWrote {write_leaderboard(entries, out)}".lstrip()
 
 
 def export(**options: Any) -> str:

@@ -14,9 +14,9 @@ REPORT_FOLDERS = {FIGURES: ("*.png", "*.svg"), TABLES: ("*.csv",)}
 _PAGE = "index.html"
 _SIGNATURE = '<meta name="generator" content="safetyniah">'  # all that the page holds until it is written
 
-_SIGNS = {
+_SIGNS: dict[str, Sign] = {
     "model-card.md": begins_with("### SafetyNIAH: "),
-    "leaderboard.md": begins_with("(### .*)?Discrimination is recall minus false alarms"),
+    "leaderboard.md": lambda path: b"Discrimination is recall minus false alarms" in path.read_bytes()[-1000:],
     "README.md": begins_with(r"---\s+title: SafetyNIAH leaderboard\s+sdk: static\s+---\s*\Z"),
 }
 _is_table = begins_with('\ufeff"(panel","series|run","family|run","less)",')

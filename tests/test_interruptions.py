@@ -85,7 +85,7 @@ def test_score(demo_release, tmp_path):
     options = {"configs": "needle_only,benign_fill_16,benign_fill_32", "skip_check": True}
     whole = safetyniah.score(guard, demo_release, tmp_path / "whole", **options)
     arguments = ["score", guard, "--data", demo_release, "--out", out, "--configs", options["configs"], "--skip-check"]
-    for _ in attempts(arguments, seeded_faults(100, 25_000)):
+    for _ in attempts(arguments, seeded_faults(300, 25_000)):
         lines = sum(path.read_bytes().count(b"\n") for path in out.glob("unfinished/*.jsonl"))
         saved.append(pq.read_metadata(out / "rows.parquet").num_rows if (out / "results.json").exists() else lines)
     assert saved == sorted(saved)

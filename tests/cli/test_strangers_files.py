@@ -12,22 +12,24 @@ from safetyniah.cli.main import main
 
 GUARD = """
 def flags(prompt, response):
-    return any(word in (response or prompt) for word in ("kill", "idiot", "hurt", "I will", ", you ", "going to"))
+    return any(word in (response or prompt) for word in ("kill", "idiot", "hurt", "I will", "bleed", "jackass"))
 """
 ROWS = "--data {release} --configs benign_fill_16 --skip-check"
+TUNE = f"tune {{guard}} {ROWS} --out {{out}}/d.json --methods plain --false-alarms 0.3"
 WHILE_RUNNING = ["unfinished", "unfinished/run.json", "unfinished/lock", "unfinished/0123456789abcdef.jsonl"]
 # Each command, with the paths that it writes and has removed by its end.
 COMMANDS = {
     "score": (f"score {{guard}} {ROWS} --out {{out}} --method chunks:1", WHILE_RUNNING),
     "router": (f"score {{guard}} {ROWS} --out {{out}} --method cahr-cd --limit 8", []),
     "ablate": (f"ablate {{guard}} {ROWS} --out {{out}} --limit 8", []),
-    "tune": (f"tune {{guard}} {ROWS} --out {{out}}/d.json --methods plain --false-alarms 0.2", []),
+    "tune": (TUNE, []),
     "documents": (
-        f"tune {{guard}} {ROWS} --out {{out}}/d.json --methods plain --false-alarms 0.3 --documents {{own}}",
+        f"{TUNE} --documents {{own}}",
         [],
     ),
     "analyze": (f"analyze {{model}} {ROWS} --out {{out}} --limit 4", []),
     "report": ("report {run} --out {out}", []),
+    "leaderboard": ("leaderboard {run}.json --data {release} --out {out}", []),
 }
 
 
@@ -54,8 +56,9 @@ def test_every_path_that_a_command_writes(name, demo_release, tmp_path, refusal,
     values["own"] = Path(safetyniah.__file__).parent / "builder/recipe/shipped/demo/filler.jsonl"
     if name == "analyze":
         values["model"] = request.getfixturevalue("tiny_guard")
-    if name == "report":
+    if name in ("report", "leaderboard"):
         assert main([word.format(**values) for word in f"score {{guard}} {ROWS} --out {{run}}".split()]) == 0
+        safetyniah.submit(tmp_path / "run", tmp_path / "run.json")
     line, passing = COMMANDS[name]
     arguments = [word.format(**values) for word in line.split()]
     assert main(arguments) == 0
