@@ -17,12 +17,16 @@ def ranked_family(release_configs: Collection[str]) -> str:
     return next((family for family in HEADLINE_FAMILIES if family in present), HEADLINE_FAMILIES[-1]).name
 
 
-def reasons_not_to_rank(submission: Submission, release_configs: Collection[str] | None) -> list[str]:
+def reasons_not_to_rank(
+    submission: Submission, release_configs: Collection[str] | None, *, has_headline: bool
+) -> list[str]:
     """Words each reason why a submission cannot be ranked, with its remedy.
 
     Without the configs of its release, it cannot tell whether a length is missing.
     """
     reasons = gaps_in_coverage(submission, release_configs)
+    if not reasons and not has_headline:
+        reasons.append("no side of its rows has both labels; score the full suite, or a larger release")
     if errors := sum(status == "error" for _, status, _, _ in submission.rows):
         reasons.append(f"{errors:,} of its {len(submission.rows):,} rows are errors; score again to retry them")
     if reason := _doubt_about_method(submission):

@@ -37,6 +37,7 @@ class Submission(RunIdentity):
 
     trained_on: list[str] | None  # None if the submitter did not say
     release_configs: list[str] | None = None  # if `submit` could open the release; only its message trusts them
+    has_headline: bool = True  # likewise
     digest: str | None = None  # of all the other fields
     totals: Totals  # for a reader of the file; nothing else trusts them
     rows: list[tuple[str, Status, Verdict | None, _Score | None]]  # the first is the row's id
@@ -97,6 +98,7 @@ def submit(run: str | Path, out: str | Path, *, trained_on: str | Sequence[str] 
         versions=results.versions,
         trained_on=None if trained_on is None else declared_names(trained_on, sources),
         release_configs=_release_configs(results.data),
+        has_headline=results.headline is not None,
         totals=totals_of(results.cells),
         rows=[(row_id, outcome.status, outcome.verdict, outcome.score) for row_id, outcome in outcomes.items()],
     )

@@ -15,7 +15,9 @@ def format_submitted(submission: Submission, out: str | Path) -> str:
     lines = [
         f"Wrote {len(submission.rows):,} rows to {out}",
         f"  Listed as: {title_of(guard)}, {submission.method} ({details_of(guard)})",
-        *_unranked_lines(reasons_not_to_rank(submission, submission.release_configs)),
+        *_unranked_lines(
+            reasons_not_to_rank(submission, submission.release_configs, has_headline=submission.has_headline)
+        ),
     ]
     if submission.release_configs is None:
         lines.append("  Its release could not be opened; `safetyniah validate` tells whether it lacks a length.")

@@ -182,9 +182,7 @@ def _read_entry(file: Path, releases: _Releases, views: Views) -> Entry:
         raise _rejected(file, "it has changed since it was written, as its digest shows")
 
     release_configs = releases.configs[stated.content_hash]
-    why_unranked = reasons_not_to_rank(submission, release_configs)
-    if not why_unranked and results.headline is None:
-        why_unranked.append("no side of its rows has both labels; score the full suite, or a larger release")
+    why_unranked = reasons_not_to_rank(submission, release_configs, has_headline=results.headline is not None)
     sources = {row["source"] for row in selection.rows}
     return Entry(
         file=file,
