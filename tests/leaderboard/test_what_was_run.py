@@ -271,6 +271,13 @@ def test_datasets_outside_the_catalog_can_be_declared():
     assert declared_names(typed, ()) == ["WildGuardMix", "Anthropic/hh-rlhf", "jigsaw", "PKU-Alignment/BeaverTails-V"]
 
 
+def test_a_run_without_a_headline_is_not_ranked(submitted, release, monkeypatch):
+    monkeypatch.setattr(safetyniah.Results, "headline_family", None)
+    entry = read_submission(submitted(), release)
+    for text in (format_submitted(entry.submission, entry.file), format_unranked([entry])):
+        assert "no side of its rows has both labels" in text
+
+
 def test_a_quotation_is_one_short_word():
     assert quoted('a" \N{CHECK MARK} b\n') == '"a____b_"'
     assert len(quoted("a" * 1000)) < 100
