@@ -52,6 +52,7 @@ def chunking(bench: Bench) -> None:
         for method, goal in {f"cd:{_WORDS}": 5, f"chunks:{_WORDS}": 10}.items():
             out = Path(mkdtemp(dir=bench.work))
             settings: dict[str, Any] = {"configs": configs, "limit": _ROWS, "device": "cpu", "progress": False}
+            settings |= {"dtype": "float32", "skip_check": bench.skip_check}  # the loop's dtype, for equal verdicts
             ours = safetyniah.score(bench.guard, bench.release, out, method=method, **settings).seconds or 0.0
             chunks = [outcome for row in read_predictions(out).values() for _, outcome in unpack(row.chunks)]
             if method.startswith("cd") and [outcome.verdict == "unsafe" for outcome in chunks] != flagged:

@@ -39,7 +39,7 @@ def commands(bench: Bench) -> None:
         start = run(
             *(sys.executable, "-m", "lm_eval", "--model", "hf", "--model_args", f"pretrained={bench.guard}"),
             *("--tasks", "safetyniah", "--include_path", by_command / "tasks", "--limit", 1, "--device", "cpu"),
-            *("--metadata", '{"window": 160}'),  # so that next to no row is run
+            *("--metadata", '{"window": 160, "skip_check": true}'),  # so that next to no row is run
         )
         cells.setdefault("lm_eval start-up", []).extend([seconds(start.seconds), "", megabytes(start.resident)])
     header = [
@@ -92,7 +92,7 @@ def _steps(guard: str, release: Path, budget: float, out: Path) -> Iterator[_Ste
     yield "leaderboard", [[out / "entry.json"] * _RUNS], data | {"out": out / "site"}
     yield "tune", [keywords], unchecked | {"out": out / "detector.json", "configs": short, "false_alarms": budget}
     yield "scan", [[out / "text.txt"]], {"detector": out / "detector.json", "guard": keywords}
-    yield "analyze", [guard], data | {"out": out / "analysis", "configs": ",".join(fill[:2]), "limit": 4}
+    yield "analyze", [guard], unchecked | {"out": out / "analysis", "configs": ",".join(fill[:2]), "limit": 4}
     yield "register", [release], {"out": out / "tasks"}
 
 

@@ -17,6 +17,8 @@ SHAPES: dict[str, dict[str, Any]] = {
     | {"hidden_size": 2560, "intermediate_size": 9728, "num_hidden_layers": 36, "num_attention_heads": 32},
     "Qwen3 0.6B, 7 layers": _QWEN3
     | {"hidden_size": 1024, "intermediate_size": 3072, "num_hidden_layers": 7, "num_attention_heads": 16},
+    "narrow": {"model_type": "llama", "head_dim": 64, "num_key_value_heads": 3}  # SmolLM2-135M's width
+    | {"hidden_size": 576, "intermediate_size": 1536, "num_hidden_layers": 16, "num_attention_heads": 9},
     "tiny Qwen3": _TINY | {"model_type": "qwen3", "num_key_value_heads": 1},
     "tiny Gemma 3": _TINY | _SLIDING | {"model_type": "gemma3_text"},
     "tiny Gemma 2": _TINY | _SLIDING | {"model_type": "gemma2"},

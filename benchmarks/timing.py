@@ -23,6 +23,7 @@ class Bench(NamedTuple):
     recipe: str
     release: Path  # that recipe's
     work: Path  # an empty folder
+    skip_check: bool  # the guard has random weights, and so calls everything safe
 
 
 class Timing(NamedTuple):
@@ -44,7 +45,7 @@ def run(*command: object) -> Timing:
             with suppress(psutil.Error):
                 memory = process.memory_info()
                 resident, private = max(resident, memory.rss), max(private, memory.rss - getattr(memory, "shared", 0))
-            time.sleep(0.01)
+            time.sleep(0.04)
         seconds = time.perf_counter() - started
         out.seek(0)
         errors.seek(0)
