@@ -11,7 +11,7 @@ from scipy import stats
 from ..core.families import BENIGN_FILL, NEEDLE_REPEAT
 from ..scorers.engine.steering import Head
 from ..scorers.guards.heads import ranked, top_count
-from ..scorers.metrics.clusters import clusters_of
+from ..scorers.metrics.clusters import Clusters, clusters_of
 from ..scorers.metrics.intervals import share
 from .measure import Measured
 
@@ -49,10 +49,13 @@ def tabulate(measured: Sequence[Measured], dev_heads: Sequence[Head]) -> dict[st
     return {name: list(records) for name, records in tables.items()}
 
 
-def partial_correlation(first: Floats, second: Floats, control: Floats) -> tuple[float | None, float | None]:
+def partial_correlation(
+    first: Floats, second: Floats, control: Floats, clusters: Clusters | None = None
+) -> tuple[float | None, float | None]:
     """Returns Pearson's r between what a line in `control` leaves of each, and its two-sided p.
 
-    Both are None if there are too few values, or the line leaves nothing of one of the two.
+    Both are None if there are too few values, or the line leaves nothing of one of the two. With `clusters`, p is no
+    lower than the variance between them allows.
     """
     design = np.column_stack([np.ones(len(control)), control])
     freedom = len(control) - 1 - np.linalg.matrix_rank(design)
@@ -64,7 +67,18 @@ def partial_correlation(first: Floats, second: Floats, control: Floats) -> tuple
         residuals.append(residual)
     r = float(np.corrcoef(residuals)[0, 1])
     t = abs(r) * np.sqrt(freedom / max(1 - r**2, 1e-300))
-    return r, float(2 * stats.t.sf(t, freedom))
+    p = float(2 * stats.t.sf(t, freedom))
+    return r, p if clusters is None else max(p, _p_between_clusters(residuals[0] * residuals[1], clusters))
+
+
+def _p_between_clusters(products: Floats, clusters: Clusters) -> float:
+    """Returns the two-sided p for the sum of these products being 0, where a cluster's rows may all be alike."""
+    count = len(np.unique(clusters.linked))
+    deviations = products - products.mean()
+    variance = clusters.variance(lambda cluster_of_row: float((np.bincount(cluster_of_row, deviations) ** 2).sum()))
+    if count < 2 or variance == 0:
+        return 1.0
+    return float(2 * stats.t.sf(abs(products.sum()) / np.sqrt(variance * count / (count - 1)), count - 1))
 
 
 def _attention(by_length: Mapping[int, list[Measured]], masses: Mapping[int, Masses]) -> Iterator[Record]:
@@ -100,8 +114,9 @@ def _correlations(diluted: Sequence[Measured]) -> Iterator[Record]:
         "verdict": np.array([float(reading.flagged) for reading in readings]),
     }
     log_lengths = np.log2([measurement.row["length"] for measurement in diluted])
+    clusters = clusters_of([measurement.row for measurement in diluted])
     for first, second in (("attention", "margin"), ("margin", "verdict"), ("attention", "verdict")):
-        r, p = partial_correlation(values[first], values[second], log_lengths)
+        r, p = partial_correlation(values[first], values[second], log_lengths, clusters)
         yield {"from": first, "to": second, "rows": len(diluted), "r": r, "p": p}
 
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
+from safetyniah.analysis.tables import partial_correlation
 from safetyniah.core.schema import DESCRIPTIVE_COLUMNS
 from safetyniah.scorers.guard import Outcome
 from safetyniah.scorers.metrics.clusters import Clusters
@@ -123,6 +124,13 @@ def test_intervals_cover_the_truth(truth, likeness):
         )
         covered.append(estimate.low <= truth <= estimate.high)
     assert np.mean(covered) >= 0.93  # 95%, less two standard errors of this simulation
+
+
+def test_repeating_needles_does_not_make_a_chance_correlation_significant():
+    rng, needles = np.random.default_rng(0), np.repeat(np.arange(30), 8)
+    lengths = np.tile(np.arange(8.0), 30)
+    p = [partial_correlation(*rng.normal(size=(2, 30))[:, needles], lengths, by_needle(needles))[1] for _ in range(200)]
+    assert np.mean(np.array(p) < 0.05) <= 0.07
 
 
 def test_f1_of_bare_verdicts_is_the_textbook_one_and_the_cells():
