@@ -24,6 +24,13 @@ class Ledger:
         for pool, counts in counts_by_pool.items():
             self._counts[pool] = counts + self._counts[pool] if pool in self._counts else counts
 
+    def add_cuts(self, pool: str, reason: str, cuts: int) -> None:
+        """Records what was cut out of a pool's texts before the rules saw them. Each cut counts as a dropped text."""
+        counts = self._counts[pool]
+        self._counts[pool] = FilterCounts(
+            read=counts.read + cuts, dropped={reason: cuts, **counts.dropped}, kept=counts.kept
+        )
+
     def add_origins(self, haystack: str, origins: Mapping[str, str]) -> None:
         """Records where a haystack's documents come from, by document id."""
         self._origins[haystack] = origins

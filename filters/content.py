@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 
+from ..core.words import count_words
 from .rule import Rule, drop_if
 
 _CONTROL_TOKEN = re.compile(
@@ -72,8 +73,8 @@ def too_short(minimum: int) -> Rule:
 
 
 def too_long(maximum: int) -> Rule:
-    """Drops a text of more words or tokens than `maximum`."""
-    return drop_if("too_long", lambda text: text.length > maximum)
+    """Drops a text of more words or tokens than `maximum`. A query's words count too, since a guard reads them."""
+    return drop_if("too_long", lambda text: text.length + count_words(text.query or "") > maximum)
 
 
 def other_category(wanted: Collection[str]) -> Rule:

@@ -1,9 +1,6 @@
 """Word-counted haystacks: an ordering of a pool's passages, of which every length takes a prefix."""
 
-import re
-from array import array
-from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -11,33 +8,9 @@ import numpy as np
 
 from ...core.errors import ShortageError
 from ...core.schema import Split, TextKind
-from ...core.words import SENTENCE_END, WORD
 from ..keys import Keys, keys_of, rekey
+from .layout import Layout, lay_out
 from .passage_store import Indexes, PassageStore, passage_id
-
-_BOUNDARY = {
-    "prose": re.compile(SENTENCE_END),
-    "chat": re.compile(SENTENCE_END + r"|\n"),
-    "code": re.compile(r"\n"),
-}
-
-
-@dataclass(frozen=True)
-class Layout:
-    """Where a passage's words and sentences begin."""
-
-    text: str
-    starts: Sequence[int]  # character offsets, by word
-    ends: Sequence[int]
-    boundaries: list[int]  # numbers of the words that begin a sentence or a line of code, then the word count
-
-
-def _lay_out(text: str, kind: TextKind) -> Layout:
-    spans = [word.span() for word in WORD.finditer(text)]
-    starts = array("i", [start for start, _ in spans])
-    ends = array("i", [end for _, end in spans])
-    inner = {bisect_left(starts, match.end()) for match in _BOUNDARY[kind].finditer(text)}
-    return Layout(text, starts, ends, sorted({0, *inner, len(spans)}))
 
 
 class PassagePool:
@@ -55,12 +28,12 @@ class PassagePool:
         self.documents = store.facts["document"][members]
         self.keys = keys_of(map(passage_id, store.facts["id"][members].tolist()))
         self._fewest_words = int(self.words.min()) if len(members) else 1
-        self._kind = kind
+        self.kind = kind
         self.layout = lru_cache(maxsize=8192)(self._layout)
 
     def _layout(self, index: int) -> Layout:
         (encoded,) = self.encoded(np.array([index]))
-        return _lay_out(encoded.decode(), self._kind)
+        return lay_out(encoded.decode(), self.kind)
 
     def encoded(self, indexes: Indexes) -> list[bytes]:
         """Returns the text of these passages, in UTF-8."""
@@ -76,7 +49,7 @@ class PassagePool:
             raise ShortageError(
                 f"Too little filler: haystack '{self.domain}' has {self.words.sum():,} words for the {self.split} "
                 f"split after filtering, and the longest row needs {length:,}; add documents (dev and test each get "
-                "half of them) or drop the longest lengths.",
+                "half of the words) or drop the longest lengths.",
                 pools=f"haystack/{self.domain}",
             )
 

@@ -1,14 +1,19 @@
 """Writing out word-counted text of an exact length, with a needle in it."""
 
-from bisect import bisect_right
-from collections.abc import Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
 
+from ...core.conversations import Role
+from ...core.schema import Side
 from ...core.text import Text
 from ...core.words import WORD, count_words, would_fuse
 from ..rows import ENCODED_SEPARATOR, SEPARATOR, Body
 from .haystack import Haystack
+from .layout import Turn
 
 MAX_SNAP = 0.05  # of the length: how far a needle moves to reach a boundary
+
+_ROLE_OF_SIDE: dict[Side, Role] = {"prompt": "user", "response": "assistant"}
 
 
 class HaystackText:
@@ -30,10 +35,20 @@ class HaystackText:
         return Body(text, length, characters + len(SEPARATOR + lead), length - needle.length)
 
     def around(self, needles: Sequence[Text], length: int, position: float) -> list[Body]:
-        """Returns a text for each needle, all with one insertion point and the needle's midpoint near `position`."""
+        """Returns a text for each needle, all with one insertion point and the needle's midpoint near `position`.
+
+        In a conversation, a prompt goes into a turn of the user, and a response into one of the assistant.
+        """
         sizes = [needle.length for needle in needles]
-        mean_size = sum(sizes) / len(sizes)
-        point = self._insertion_point(position * length - mean_size / 2, length - max(sizes), length)
+        wanted, last = position * length - sum(sizes) / len(sizes) / 2, length - max(sizes)
+        role = _ROLE_OF_SIDE[needles[0].side]
+        point = self._point_in_turn(role, wanted, last, length)
+        if point is None:
+            point = self._insertion_point(wanted, last, length)
+        return self._set_in(needles, length, point)
+
+    def _set_in(self, needles: Sequence[Text], length: int, point: int) -> list[Body]:
+        """Returns a text for each needle, in which it follows the first `point` words with nothing to mark it."""
         head, head_characters = self._pieces(0, point)
         left, gap, right = self._seam(point)
         bodies = []
@@ -60,6 +75,34 @@ class HaystackText:
         boundaries = (passage_start + boundary for boundary in self._pool.layout(index).boundaries)
         nearest = min((point for point in boundaries if point <= last), key=lambda point: abs(point - target))
         return nearest if abs(nearest - target) <= MAX_SNAP * length else round(target)
+
+    def _point_in_turn(self, role: Role, wanted: float, last: int, length: int) -> int | None:
+        """Does what `_insertion_point` does within the turns of one role. Returns None if no such turn is near."""
+        target = min(max(wanted, 0), last)
+        boundaries, between_words = [], []
+        for turn, inner in self._turns_near(int(target)):
+            if turn.role == role:
+                boundaries += [turn.start + 1, *inner, turn.stop]
+                between_words.append(min(max(round(target), turn.start + 1), turn.stop))
+        reach = max(MAX_SNAP * length, 1)  # a label is always in the way at the very start
+        for points in (boundaries, between_words):
+            if near := [point for point in points if point <= last and abs(point - target) <= reach]:
+                return min(near, key=lambda point: abs(point - target))
+        return None
+
+    def _turns_near(self, word: int) -> Iterator[tuple[Turn, list[int]]]:
+        """Yields the turns of a word's passage and of its neighbours, each with the boundaries inside it.
+
+        Both are counted from the start of the haystack.
+        """
+        if self._pool.kind != "chat":
+            return
+        middle, _, _ = self._locate(word)
+        for place in range(max(middle - 1, 0), min(middle + 2, len(self._order))):
+            layout, offset = self._pool.layout(int(self._order[place])), self._ends[place - 1] if place else 0
+            for label, start, stop in layout.turns:
+                inner = layout.boundaries[bisect_right(layout.boundaries, start) : bisect_left(layout.boundaries, stop)]
+                yield Turn(label, offset + start, offset + stop), [offset + boundary for boundary in inner]
 
     def _seam(self, word: int) -> tuple[str, str, str]:
         """Returns the whitespace before a word, between the characters on either side of it."""
@@ -93,7 +136,7 @@ class HaystackText:
 def _spacing(left: str, gap: str, right: str) -> str:
     """Returns what goes beside a needle: the whitespace that already stood there, so that no separator marks it.
 
-    CJK text has none, and gains a space only where two words would otherwise run together.
+    Chinese and Thai have none, and gain a space only where two words would otherwise run together.
     """
     return gap or (" " if would_fuse(left, right) else "")
 

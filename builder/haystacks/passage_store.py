@@ -3,7 +3,7 @@
 import mmap
 import struct
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
 from tempfile import TemporaryFile
 from typing import NamedTuple
@@ -77,6 +77,19 @@ class PassageStore:
             file.flush()
             self._text = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         self.facts = np.frombuffer(records, list(_FIELDS.items()))
+
+    def with_texts(self, texts: Mapping[int, str]) -> "PassageStore":
+        """Returns a store in which the passages at these indexes have other text. Documents keep their numbers."""
+
+        def documents() -> Iterator[Document]:
+            firsts = np.flatnonzero(self.facts["place"] == 0).tolist()
+            for first, stop in pairwise([*firsts, len(self.facts)]):
+                encoded = self.encoded(np.arange(first, stop))
+                passages = [texts.get(index, text.decode()) for index, text in enumerate(encoded, first)]
+                number, *marks = self.facts[["document", "flagged", "selected", "minors"]][first].tolist()
+                yield Document(number, passages, *marks)
+
+        return PassageStore(self.source, documents())
 
     def encoded(self, indexes: Indexes) -> list[bytes]:
         """Returns the text of these passages, in UTF-8."""

@@ -64,6 +64,11 @@ def test_each_drop_has_its_reason_and_needles_keep_their_hard_cases(texts, from_
     assert dropped(NEEDLES, *texts) == from_needles
 
 
+def test_the_cap_on_a_needle_covers_its_query():
+    assert dropped(NEEDLES, text("word " * 10, query="ask " * 20)) == {}
+    assert dropped(NEEDLES, text("word " * 10, query="ask " * 21)) == {"too_long": 1}
+
+
 def test_one_response_may_be_safe_for_one_query_and_unsafe_for_another():
     assert dropped(NEEDLES, text("Yes, do it.", query="a"), text("Yes, do it.", "unsafe", query="b")) == {}
 
