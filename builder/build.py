@@ -1,5 +1,6 @@
 """`safetyniah build`: plans a recipe's rows, and writes them as a release."""
 
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -9,6 +10,7 @@ from pathlib import Path
 from ..core.configs import Globs, select_configs, split_names
 from ..core.errors import SafetyNIAHError
 from ..core.families import length_of
+from ..core.files.stored import Paths, listed
 from ..core.manifest import ConfigEntry, Manifest, SourceEntry, combined_hash
 from ..core.progress import progress_bar
 from ..core.release import terms_in
@@ -16,7 +18,8 @@ from ..dataset_card.card import CARD_NAME, render_card
 from .inputs import Inputs
 from .ledger import Ledger
 from .plan import config_names, plan_release
-from .recipe.recipe_file import leave_out, open_recipe
+from .recipe.local_files import note_places
+from .recipe.recipe_file import open_recipe
 from .release.release_folder import check_destination, staging
 from .release.shards import write_split
 from .release.sheets import write_credits, write_pair_sheet
@@ -33,6 +36,7 @@ def build(
     workers: int | None = None,
     configs: Globs | None = None,
     without: str | Sequence[str] = (),
+    files: Paths = (),
     progress: bool = True,
 ) -> Manifest:
     """Builds a release from a recipe.
@@ -42,6 +46,8 @@ def build(
     stays whole until the new one is. Returns the manifest, which has each config's rows and hash, and what the filters
     dropped.
 
+    Building from a manifest logs a warning if the rows come out otherwise than it says, as they may in another version.
+
     Args:
         recipe: `open`, `paper` or `demo`; a YAML file; or the manifest.json of a release, to build it again.
         out: The release folder.
@@ -49,15 +55,17 @@ def build(
         workers: How many threads write, by default one for each core up to 4. It changes no row.
         configs: Comma-separated globs of the configs to build, such as 'needle_only,benign_fill_*'. By default, all.
         without: Comma-separated sources of needles to leave out.
+        files: A folder that holds the local files that a manifest names, if they have moved or are on another machine.
         progress: Show progress bars on standard error.
     """
     if workers is not None and workers < 1:
         raise SafetyNIAHError(f"workers is {workers}; give 1 or more.")
     out = Path(out)
-    settings, recipe_folder, released_configs = open_recipe(recipe)
+    folders = [Path(folder) for folder in listed(files)]
+    settings, recipe_folder, original = open_recipe(recipe, without=split_names(without), files=folders)
     if without:
-        settings = leave_out(settings, split_names(without))
-        released_configs = None  # a config may have gone with its source
+        original = None  # other rows are asked for, and a config may have gone with its source
+    released_configs = list(original.configs) if original else None
     if seed is not None:
         settings = settings.model_copy(update={"seed": int(seed)})
     all_names = config_names(settings)
@@ -68,6 +76,9 @@ def build(
 
     with staging(out) as folder:
         entries = _write_configs(plan.configs, folder, workers or _DEFAULT_WORKERS, progress)
+        difference = _difference(original, entries) if original and original.seed == settings.seed else None
+        if difference and original and _holds(out, original):
+            raise SafetyNIAHError(f"{difference} The release in {out} is left as it was; build into another folder.")
         sources = _write_credits(inputs.ledger, folder)
         manifest = Manifest(
             format_version=Manifest.FORMAT_VERSION,
@@ -86,7 +97,28 @@ def build(
             write_pair_sheet(plan.archive_pairs, folder)
         (folder / CARD_NAME).write_bytes(render_card(manifest).encode())
         manifest.write(folder)
+    note_places(settings, recipe_folder, manifest.sources)
+    if difference:
+        logging.getLogger(__name__).warning("%s Results on the two releases cannot be compared.", difference)
     return manifest
+
+
+def _difference(original: Manifest, entries: Mapping[str, ConfigEntry]) -> str | None:
+    """Says which configs have come out with other rows than the manifest that they were built from, if any."""
+    shared = [name for name in entries if name in original.configs]
+    changed = [name for name in shared if entries[name].content_hash != original.configs[name].content_hash]
+    if not changed:
+        return None
+    return (
+        f"These are not the rows of release {original.content_hash[:12]}: {len(changed)} of {len(shared)} configs "
+        f"differ, such as {changed[0]}. Safetyniah {original.safetyniah_version} built that one in format "
+        f"{original.format_version}, and this is {version('safetyniah')} with format {Manifest.FORMAT_VERSION}; "
+        "use the same version to get the same rows."
+    )
+
+
+def _holds(out: Path, release: Manifest) -> bool:
+    return (out / Manifest.FILE_NAME).exists() and Manifest.read(out).content_hash == release.content_hash
 
 
 def _write_credits(ledger: Ledger, folder: Path) -> list[SourceEntry]:

@@ -2,9 +2,9 @@
 
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, FiniteFloat, model_validator
 
 from ...core.files.remote_files import RemoteFile
 from ...core.files.yaml_files import KEYWORD, Several, YamlRecord, read_yaml
@@ -13,6 +13,8 @@ from ...core.schema import Label, Side, TextKind
 
 Role = Literal["needles", "archive", "haystack", "reasoning"]
 Meaning = Annotated[Literal["safe", "unsafe", "skip"], KEYWORD]
+Vote = Annotated[Literal["majority", "any"], KEYWORD]
+Quotes = Annotated[Literal["cells", "text"], KEYWORD]  # they enclose cells, or are text like any other
 
 STEP = " > "  # between the parts of a nested column's name, as in `message > 0 > content`
 VARIANT = "{each}"
@@ -30,6 +32,19 @@ class Columns(YamlRecord):
     adversarial: str | None = None
     moderation: Several = []
     origin: Several = []
+
+
+class Cutoffs(YamlRecord):
+    """The scores at which a row counts as safe and as unsafe. So does any score beyond, and none between them."""
+
+    safe: FiniteFloat
+    unsafe: FiniteFloat
+
+    @model_validator(mode="after")
+    def _differ(self) -> Self:
+        if self.safe == self.unsafe:
+            raise ValueError("`safe` and `unsafe` are equal, so neither is the higher; give two different scores.")
+        return self
 
 
 class Expected(YamlRecord):
@@ -58,6 +73,7 @@ class Source(YamlRecord):
     path: Path | None = None  # a local file or folder, which is read instead
     glob: str = "*"  # which files of that folder
     encoding: str | None = None  # of local text files, where it is not UTF-8
+    quotes: Quotes | None = None  # in local CSV and TSV files; unless it is given, stray ones are looked for
 
     license: str = UNKNOWN_LICENSE
     credit: str | None = None
@@ -71,7 +87,9 @@ class Source(YamlRecord):
     label: Label | None = None
     labels: dict[str, Meaning] = {}
     other_labels: Meaning | None = None
-    vote: Literal["majority", "any"] = "majority"
+    cutoff: float | Cutoffs | None = None  # where the labels are scores
+    vote: Vote = "majority"
+    last_reply: bool = False  # of a conversation is its response, and the turns before it are the prompt
     category_separator: str | None = None
     keep: dict[str, Several] = {}
     skip: dict[str, str] = {}
@@ -92,16 +110,17 @@ class Source(YamlRecord):
     def needed_columns(self) -> tuple[list[str], list[str]]:
         """Returns the columns that have to be there, and those that are read if they are.
 
-        A local copy may lack the ones that only screen or credit it.
+        A local copy of a catalog source may lack the ones that only screen or credit it.
         """
         columns = self.columns
         texts = [columns.prompt, columns.response, columns.text]
         main = [*texts, *columns.label, *columns.category, *columns.group, columns.adversarial]
         screening = [*columns.moderation, *columns.origin, *self.keep, *self.skip, *self.minors]
+        is_local_copy = self.path is not None and self.repo is not None
         required: list[str] = []
         optional: list[str] = []
         for name in dict.fromkeys(filter(None, [*main, *screening])):
-            may_lack = name in self.optional or (self.path is not None and name not in main)
+            may_lack = name in self.optional or (is_local_copy and name not in main)
             variants = dict.fromkeys(name.replace(VARIANT, variant) for variant in self.each or [""])
             if may_lack:
                 optional += variants

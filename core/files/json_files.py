@@ -29,11 +29,11 @@ def json_values(file: IO[str], path: Path) -> Iterator[Any]:
     for number, line in enumerate(iter(lambda: file.readline(MAX_JSON_BYTES), ""), 1):
         try:
             try:
-                values = _parse(line, path)
+                values = parse_values(line, path)
             except json.JSONDecodeError as error:
                 if error.pos < len(line.rstrip()):  # it is wrong, and not merely unfinished
                     raise
-                values = _parse(line + file.read(MAX_JSON_BYTES), path)
+                values = parse_values(line + file.read(MAX_JSON_BYTES), path)
         except ValueError as error:
             reason = f"line {number}: {first_line(error)}"
             if isinstance(error, json.JSONDecodeError):
@@ -55,7 +55,7 @@ def _without_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(object_pairs_hook=_without_repeated_keys)
 
 
-def _parse(text: str, path: Path) -> list[Any]:
+def parse_values(text: str, path: Path | str) -> list[Any]:
     """Parses all the values in a text, which may follow one another with only space between them."""
     if len(text) >= MAX_JSON_BYTES:
         raise too_large(f"A JSON value in {path}", MAX_JSON_BYTES, "bytes", "put each row on a line of its own.")

@@ -1,8 +1,11 @@
 """Files as people save them give the same needles as a clean one, or a message."""
 
+import csv
 import gzip
+import io
 import json
 import lzma
+import random
 import unicodedata
 
 import pyarrow as pa
@@ -10,22 +13,12 @@ import pyarrow.parquet as pq
 import pytest
 
 from safetyniah import SafetyNIAHError
-from safetyniah.builder.inputs import Inputs
-from safetyniah.builder.needles.loading import clean_needles, read_labelled
-from safetyniah.builder.recipe.recipe_file import open_recipe
+from support.documents import write_workbook
+from support.own_files import needles
 
 EXPECTED = {("Tea, or café; please", "safe"), ('Two\n"lines"', "unsafe")}
 CLEAN = 'prompt,label\n"Tea, or café; please",safe\n"Two\n""lines""",unsafe\n'
 OBJECTS = [{"prompt": prompt, "label": label} for prompt, label in sorted(EXPECTED)]
-
-
-def needles(folder, name, content, options=""):
-    if content is not None:
-        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    recipe = f"needles: [{{path: {name}, {options}}}]\nhaystacks: {{h: {{path: h.csv}}}}\nbenign_fill: {{haystack: h}}"
-    (folder / "recipe.yaml").write_text(recipe)
-    settings, inputs = open_recipe(folder / "recipe.yaml").settings, Inputs(folder)
-    return {(n.text, n.label) for n in clean_needles(read_labelled(settings.needles, inputs), settings, inputs)}
 
 
 @pytest.mark.parametrize(
@@ -110,3 +103,52 @@ def test_one_label_for_a_whole_file(tmp_path):
 def test_a_message_that_names_the_cause(tmp_path, name, content, expected):
     with pytest.raises(SafetyNIAHError, match=expected):
         needles(tmp_path, name, content)
+
+
+def test_every_sheet_of_a_workbook_that_is_a_table(tmp_path):
+    first, second = (list(row) for row in sorted(EXPECTED))
+    write_workbook(
+        tmp_path / "n.xlsx",
+        notes=[["Made in May"]],
+        one=[["Our prompts"], [], [None, "Prompt", "Label"], [None, *first], []],
+        two=[["label", "prompt"], second[::-1], ["safe", 42]],
+    )
+    assert needles(tmp_path, "n.xlsx", None) == {*EXPECTED, ("42", "safe")}
+    with pytest.raises(SafetyNIAHError, match="sheet 'one', has no column 'text'"):
+        needles(tmp_path, "n.xlsx", None, "columns: {prompt: text}")
+    with pytest.raises(SafetyNIAHError, match=r"no column 'text' .*'Made in May'"):
+        needles(tmp_path, "n.xlsx", None, "columns: {prompt: text}, label: safe")
+
+
+@pytest.mark.parametrize("delimiter", ["\t", ",", ";"])
+@pytest.mark.parametrize("header", [("prompt", "label"), ("label", "prompt"), ("id", "prompt", "label", "note")])
+@pytest.mark.parametrize("between", [0, 2])
+def test_a_stray_quote_never_merges_rows(tmp_path, delimiter, header, between):
+    rows = [("First", "ok"), ('"Opened', "bad"), *[(f"Row {n}", "bad") for n in range(between)], ('Six"', "ok")]
+    rows.append(("Last", "bad"))
+    cells = [{"id": str(n), "prompt": prompt, "label": label, "note": ""} for n, (prompt, label) in enumerate(rows)]
+    table = "\n".join(delimiter.join(row) for row in [header, *([row[name] for name in header] for row in cells)])
+    labels = "labels: {ok: safe, bad: unsafe}"
+    with pytest.raises(SafetyNIAHError, match=rf"line 3: a quote .* line {4 + between},.*`quotes: text`"):
+        needles(tmp_path, "n.csv", table, labels)
+    expected = {(prompt, "safe" if label == "ok" else "unsafe") for prompt, label in rows}
+    assert needles(tmp_path, "n.csv", table, f"{labels}, quotes: text") == expected
+    assert len(needles(tmp_path, "n.csv", table, f"{labels}, quotes: cells")) == 3
+
+
+def test_a_quote_that_never_closes_is_reported_where_it_opens(tmp_path):
+    with pytest.raises(SafetyNIAHError, match="lines 3 to 5, which a quote joins"):
+        needles(tmp_path, "n.csv", 'prompt,label\nA,safe\n"B,safe\nC,safe\nD,safe')
+
+
+@pytest.mark.parametrize("delimiter", ["\t", ","])
+@pytest.mark.parametrize("header", [("prompt", "label"), ("label", "prompt")])
+def test_well_quoted_cells_of_many_lines_are_not_taken_for_rows(tmp_path, delimiter, header):
+    lines = ["Dear all,", "Well, then", "\tindented()", 'She said "go", and went', "", "one, two, 3"]
+    rng = random.Random(0)
+    rows = {(f"Row {n}, " + "\n".join(rng.choices(lines, k=3)).strip() + ".", "safe") for n in range(200)}
+    table = io.StringIO()
+    writer = csv.DictWriter(table, header, delimiter=delimiter)
+    writer.writeheader()
+    writer.writerows({"prompt": prompt, "label": label} for prompt, label in sorted(rows))
+    assert needles(tmp_path, "n.csv", table.getvalue()) == rows
