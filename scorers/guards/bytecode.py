@@ -22,6 +22,12 @@ def with_inner_code(code: CodeType) -> Iterator[CodeType]:
             yield from with_inner_code(constant)
 
 
+def global_names(code: CodeType) -> set[str]:
+    """Returns the global variables that the code reads."""
+    steps = (step for part in with_inner_code(code) for step in dis.get_instructions(part))
+    return {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+
+
 def changed_names(code: CodeType) -> set[str]:
     """Returns the variables and attributes that outlast a call of the code, and that it assigns to or fills.
 

@@ -21,7 +21,7 @@ from typing import Any
 
 import numpy as np
 
-from .bytecode import changed_names, find_modules, imported_names, with_inner_code
+from .bytecode import changed_names, find_modules, global_names, imported_names, with_inner_code
 from .neighbours import is_library
 
 _MAX_DEPTH = 60  # of values within values, which keeps within Python's limit on recursion
@@ -68,8 +68,10 @@ class _Reading:
         if isinstance(value, str | PurePath):
             # A path beside the guard names the same file after both have moved.
             return ascii(str(value).removeprefix(self._folder) if self._is_in_file else str(value))
+        if isinstance(value, int):
+            return hex(value)  # Python refuses to write a very long one in decimal
         if value is None or isinstance(value, Number | bytes | range | np.generic):
-            return hex(value) if type(value) is int else repr(value)
+            return repr(value)
         if id(value) not in self._digests:
             if self._depth > _MAX_DEPTH:
                 return "too deep"
@@ -121,6 +123,9 @@ class _Reading:
                 with suppress(AttributeError):  # a slot may be empty
                     attributes[name] = slot.__get__(value)
             return [self.digest(type(value)), self._named(attributes)]
+        if value is self._owner:  # its methods tell which of its numbers are counts
+            for kind in type(value).__mro__:
+                self._note_methods(kind)
         plain = {name: item for name, item in attributes.items() if isinstance(item, str | Number)}
         return [self.digest(attributes.get("__wrapped__")), self._named(plain if value is self._owner else {})]
 
@@ -140,7 +145,7 @@ class _Reading:
         self._read_file(module, code.co_filename, namespace.get("__package__"))
         self._read_imports(code, namespace.get("__package__"))
         names = _names_in(code)
-        values = {name: namespace[name] for name in names if name in namespace} | _closure_of(function)
+        values = {name: namespace[name] for name in global_names(code) if name in namespace} | _closure_of(function)
         with_defaults = reversed(code.co_varnames[: code.co_argcount])
         defaults = dict(zip(with_defaults, reversed(function.__defaults__ or ()), strict=False))
         groups = [values, defaults | (function.__kwdefaults__ or {}), vars(function)]
@@ -153,16 +158,20 @@ class _Reading:
     def _class(self, kind: type) -> list[object]:
         if not self._is_users_class(kind):
             return [kind.__module__, kind.__qualname__]
+        self._note_methods(kind)
         methods = _methods_of(kind)
-        self.state |= {name for name, member in vars(kind).items() if isinstance(member, cached_property)}
-        self._idle_methods += [(name, method.__code__) for name, method in methods.items()]
-        self._wake_methods()
         return [
             kind.__qualname__,
             self.digest(kind.__bases__),
             [(name, self._function(method, is_called=False)) for name, method in sorted(methods.items())],
             self._named({name: member for name, member in vars(kind).items() if name not in methods}),
         ]
+
+    def _note_methods(self, kind: type) -> None:
+        """Notes a class's methods, which count as running code from when some is seen to call them."""
+        self.state |= {name for name, member in vars(kind).items() if isinstance(member, cached_property)}
+        self._idle_methods += [(name, method.__code__) for name, method in _methods_of(kind).items()]
+        self._wake_methods()
 
     def _note_call(self, code: CodeType) -> None:
         """Notes what running code changes. A method that only sets a guard up changes its settings, not its state."""

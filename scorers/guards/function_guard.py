@@ -57,7 +57,8 @@ class FunctionGuard:
         self._function = function
         surroundings: Callable[[], AbstractContextManager[None]] = nullcontext
         if isinstance(function, _FromFile):
-            function, surroundings = function.function, function.surroundings
+            surroundings = function.surroundings
+            function = function.function
         with surroundings():
             revision = fingerprint(function)
         inner = function.func if isinstance(function, partial) else function

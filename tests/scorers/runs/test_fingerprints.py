@@ -149,6 +149,13 @@ def test_an_edit_to_a_module_on_the_path_shows_though_it_is_imported_late(tmp_pa
     assert len(revisions) == 2
 
 
+def test_a_global_with_the_name_of_an_attribute_does_not_count():
+    exec("def flags(prompt, response): return prompt.title()", namespace := {"title": 1})
+    before = load_guard(namespace["flags"]).info.revision
+    namespace["title"] = 2
+    assert load_guard(namespace["flags"]).info.revision == before
+
+
 def test_a_guard_file_that_does_not_run_is_one_line(tmp_path):
     (tmp_path / "guard.py").write_text("import no_such_neighbour")
     with pytest.raises(SafetyNIAHError, match=r"guard\.py raised ModuleNotFoundError"):
