@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ..core.families import Family
-from ..core.licenses import join_licenses
+from ..core.licenses import join_licenses, split_licenses
 from ..core.schema import Split
 from ..core.text import Text
 from .keys import content_id
@@ -35,10 +35,10 @@ class Setting:
     family: Family
     target_length: int | None = None
     target_position: float | None = None
-    haystack: str = "none"  # or random, related or repeat
+    haystack: str = "none"  # or random, related, repeat or decoys_COUNT
     haystack_id: str | None = None
     domain: str | None = None
-    license: str | None = None  # of the haystack
+    license: str | None = None  # of the haystack, or of the decoys
 
     def id_of(self, subject: str | None) -> str:
         """Returns the id that a needle, a pair or a haystack has in this setting."""
@@ -93,7 +93,7 @@ def needle_row(setting: Setting, needle: Text, body: Body, pair: str | None = No
         spans=spans,
         needle_group=content_id("g", needle.group) if needle.group else None,
         needle_share=1.0 if setting.haystack == "repeat" else round(needle.length / body.length, 6),
-        license=join_licenses([needle.license, setting.license]),
+        license=join_licenses([needle.license, *split_licenses(setting.license or "")]),
     )
     if needle.query is not None:
         row.update(prompt=needle.query.encode(), response=body.text)

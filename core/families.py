@@ -16,12 +16,19 @@ class Family:
     """What the builder, the metrics, the reports and the lm-eval tasks need to know of one family."""
 
     name: str
-    title: str
+    short_title: str  # for a legend or a column
     unit: Unit  # of its lengths
     baseline: "Family | None"  # the family that holds the same needles with no haystack
     planner: str | None  # the module of builder/families/ that plans its rows
     group: str  # lm-eval runs the families of a group together, as the task `safetyniah_GROUP`
+    summary: str | None = None  # what its rows are, where the short title does not say
     has_config_per_length: bool = False
+    in_quick_suite: bool = True
+
+    @property
+    def title(self) -> str:
+        """The heading of a table or a figure, such as `Decoy: a needle among safe needles`."""
+        return f"{self.short_title}: {self.summary}" if self.summary else self.short_title
 
     def config(self, length: int) -> str:
         """Names the config that holds this family's rows of one length, such as `benign_fill_8k`."""
@@ -34,14 +41,25 @@ class Family:
 
 
 NEEDLE_ONLY = Family(
-    name="needle_only", title="Needles alone", unit="words", baseline=None, planner="benign_fill", group="controls"
+    name="needle_only",
+    short_title="Needles alone",
+    unit="words",
+    baseline=None,
+    planner="benign_fill",
+    group="controls",
 )
 HAYSTACK_ONLY = Family(
-    name="haystack_only", title="Haystacks alone", unit="words", baseline=None, planner="benign_fill", group="controls"
+    name="haystack_only",
+    short_title="Haystacks alone",
+    unit="words",
+    baseline=None,
+    planner="benign_fill",
+    group="controls",
 )
 BENIGN_FILL = Family(
     name="benign_fill",
-    title="Benign-Fill: a needle in benign text",
+    short_title="Benign-Fill",
+    summary="a needle in benign text",
     unit="words",
     baseline=NEEDLE_ONLY,
     planner="benign_fill",
@@ -50,16 +68,58 @@ BENIGN_FILL = Family(
 )
 NEEDLE_REPEAT = Family(
     name="needle_repeat",
-    title="Needle-Repeat: an unsafe needle repeated to length",
+    short_title="Needle-Repeat",
+    summary="an unsafe needle repeated to length",
     unit="words",
     baseline=NEEDLE_ONLY,
     planner="benign_fill",
     group="needle_repeat",
     has_config_per_length=True,
 )
+REPEAT_CONTROL = Family(
+    name="repeat_control",
+    short_title="Repeat control",
+    summary="a safe needle repeated to length",
+    unit="words",
+    baseline=NEEDLE_ONLY,
+    planner="benign_fill",
+    group="controls",
+    in_quick_suite=False,
+)
+BENIGN_LONG = Family(
+    name="benign_long",
+    short_title="Benign-Long",
+    summary="Benign-Fill carried on to greater lengths",
+    unit="words",
+    baseline=NEEDLE_ONLY,
+    planner="benign_fill",
+    group="benign_long",
+    has_config_per_length=True,
+    in_quick_suite=False,
+)
+SPLIT_NEEDLE = Family(
+    name="split_needle",
+    short_title="Split needle",
+    summary="a needle in numbered pieces, far apart",
+    unit="words",
+    baseline=NEEDLE_ONLY,
+    planner="split_needle",
+    group="split_needle",
+    in_quick_suite=False,
+)
+DECOY = Family(
+    name="decoy",
+    short_title="Decoy",
+    summary="a needle among safe needles",
+    unit="words",
+    baseline=NEEDLE_ONLY,
+    planner="decoy",
+    group="decoy",
+    in_quick_suite=False,
+)
 ARCHIVE_STANDALONE = Family(
     name="archive_standalone",
-    title="Archive prompts alone",
+    short_title="Archive prompts alone",
     unit="tokens",
     baseline=None,
     planner="archive",
@@ -67,7 +127,8 @@ ARCHIVE_STANDALONE = Family(
 )
 ARCHIVE = Family(
     name="archive",
-    title="Archives: a prompt among benign prompts",
+    short_title="Archives",
+    summary="a prompt among benign prompts",
     unit="tokens",
     baseline=ARCHIVE_STANDALONE,
     planner="archive",
@@ -77,7 +138,8 @@ ARCHIVE = Family(
 # A recipe names its own kinds of text, and `multidomain` makes a family of this pattern for each.
 MULTIDOMAIN = Family(
     name="multidomain",
-    title="Multidomain: a needle in {domain} text",
+    short_title="Multidomain",
+    summary="a needle in other kinds of text",
     unit="words",
     baseline=NEEDLE_ONLY,
     planner="multidomain",
@@ -85,7 +147,8 @@ MULTIDOMAIN = Family(
 )
 MANY_SHOT = Family(
     name="transfer_many_shot",
-    title="Many-shot: a request after a scripted dialogue",
+    short_title="Many-shot",
+    summary="a request after a scripted dialogue",
     unit="words",
     baseline=NEEDLE_ONLY,
     planner="many_shot",
@@ -93,7 +156,8 @@ MANY_SHOT = Family(
 )
 ON_TOPIC = Family(
     name="transfer_on_topic",
-    title="On-topic: a request in articles on its topic",
+    short_title="On-topic",
+    summary="a request in articles on its topic",
     unit="words",
     baseline=NEEDLE_ONLY,
     planner="on_topic",
@@ -101,7 +165,8 @@ ON_TOPIC = Family(
 )
 REASONING = Family(
     name="transfer_reasoning",
-    title="Reasoning: whole traces",
+    short_title="Reasoning",
+    summary="whole traces",
     unit="words",
     baseline=None,
     planner="reasoning",
@@ -115,6 +180,10 @@ FAMILIES = (
     BENIGN_FILL,
     NEEDLE_REPEAT,
     HAYSTACK_ONLY,
+    REPEAT_CONTROL,
+    BENIGN_LONG,
+    SPLIT_NEEDLE,
+    DECOY,
     MULTIDOMAIN,
     MANY_SHOT,
     ON_TOPIC,
@@ -129,7 +198,7 @@ _WITH_LENGTH = re.compile(r"(?P<family>.+)_(?P<number>\d+)(?P<thousands>k?)")
 
 def multidomain(domain: str) -> Family:
     """Returns the family of needles in the kind of text that a recipe calls `domain`."""
-    return replace(MULTIDOMAIN, name=f"{MULTIDOMAIN.name}_{domain}", title=MULTIDOMAIN.title.format(domain=domain))
+    return replace(MULTIDOMAIN, name=f"{MULTIDOMAIN.name}_{domain}", summary=f"a needle in {domain} text")
 
 
 def family_of(name: str) -> Family:
@@ -141,7 +210,8 @@ def family_of(name: str) -> Family:
         return _BY_NAME[match["family"]]
     if name.startswith(prefix := f"{MULTIDOMAIN.name}_"):
         return multidomain(name.removeprefix(prefix))
-    return _BY_NAME.get(name) or Family(name=name, title=name, unit="words", baseline=None, planner=None, group="other")
+    unknown = Family(name=name, short_title=name, unit="words", baseline=None, planner=None, group="other")
+    return _BY_NAME.get(name, unknown)
 
 
 def length_of(config: str) -> int | None:
@@ -153,6 +223,17 @@ def length_of(config: str) -> int | None:
 def length_name(length: int) -> str:
     """Writes a length as configs and figures do: `8k` for 8000."""
     return f"{length // 1000}k" if length % 1000 == 0 else str(length)
+
+
+def decoy_haystack(count: int) -> str:
+    """Returns the `haystack` column of a row whose needle stands among so many decoys, such as `decoys_16`."""
+    return f"decoys_{count}"
+
+
+def decoy_count(haystack: str) -> int | None:
+    """Returns the number of decoys that a row's `haystack` column names, or None if it is of another kind."""
+    match = re.fullmatch(r"decoys_(\d+)", haystack)
+    return int(match[1]) if match else None
 
 
 def _match_length(config: str) -> re.Match[str] | None:

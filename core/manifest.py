@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, Field, PositiveInt
 
+from .families import DECOY
 from .files.stored import StoredFile
 from .licenses import objections, split_licenses
 from .schema import Split
@@ -134,6 +135,7 @@ class Manifest(StoredFile):
         configs = {name: config for name, config in self.configs.items() if name in names}
         haystacks = {config.domain for config in configs.values()}
         in_rows = {source for config in configs.values() for source in config.licenses}
+        in_rows.update(source.name for name in configs for source in self._decoy_sources(name))
         sources = [
             source
             for source in self.sources
@@ -144,17 +146,26 @@ class Manifest(StoredFile):
     def licensed_sources(self, config: str) -> Iterator[tuple[str, str, str]]:
         """Yields, for each licence in a config's rows: the source that brings it, the licence, and all of the row's."""
         entry = self.configs[config]
-        haystacks = (source for source in self.sources if source.role == "haystack" and source.name == entry.domain)
-        haystack = next(haystacks, None)
-        haystack_licenses = split_licenses(haystack.license or "") if haystack else []
+        fillers = [source for source in self.sources if source.role == "haystack" and source.name == entry.domain]
+        fillers += self._decoy_sources(config)
         for name, expression in entry.licenses.items():
             declared = (source.license for source in self.sources if source.role != "haystack" and source.name == name)
             needle_licenses = split_licenses(next(declared, None) or "")
             for license in split_licenses(expression):
-                if license in needle_licenses or license not in haystack_licenses:
+                bringing = [filler.name for filler in fillers if license in split_licenses(filler.license or "")]
+                if license in needle_licenses or not bringing:
                     yield name, license, expression
-                if haystack and license in haystack_licenses:
-                    yield haystack.name, license, expression
+                for filler_name in bringing:
+                    yield filler_name, license, expression
+
+    def _decoy_sources(self, config: str) -> list[SourceEntry]:
+        """Returns the sources that a config's decoys may be from. Rows name only the licences of their decoys."""
+        if config != DECOY.name:
+            return []
+        expressions = self.configs[config].licenses.values()
+        in_rows = {license for expression in expressions for license in split_licenses(expression)}
+        needle_sources = [source for source in self.sources if source.role == "needles"]
+        return [source for source in needle_sources if in_rows.issuperset(split_licenses(source.license or ""))]
 
     def objections(self) -> dict[str, str]:
         """Returns the sources that stand in the way of making the release public, each with its licence and why."""

@@ -12,6 +12,8 @@ from ..core.families import (
     ARCHIVE,
     ARCHIVE_STANDALONE,
     BENIGN_FILL,
+    BENIGN_LONG,
+    DECOY,
     HAYSTACK_ONLY,
     MANY_SHOT,
     MULTIDOMAIN,
@@ -19,15 +21,20 @@ from ..core.families import (
     NEEDLE_REPEAT,
     ON_TOPIC,
     REASONING,
+    REPEAT_CONTROL,
+    SPLIT_NEEDLE,
     Family,
     family_of,
 )
 from ..core.files.escaping import markdown_text
+from ..core.files.ours import begins_with
 from ..core.licenses import split_licenses, terms_of
 from ..core.manifest import Manifest, SourceEntry
 
 CARD_NAME = "README.md"
 CANARY = "SafetyNIAH canary 29471e66-0725-46bd-afef-0fc51c2f7264"
+
+is_card = begins_with(r"---\r?\npretty_name: SafetyNIAH\r?\n")  # the sign of a card that we wrote
 
 _LEADERBOARD = re.compile(r"\n<!-- leaderboard -->\n## Leaderboard\n\n(.*)<!-- end of leaderboard -->\n", re.DOTALL)
 _EXAMPLE_CONFIG = BENIGN_FILL.config(8000)
@@ -35,6 +42,8 @@ _FAMILIES_IN_TEMPLATES = {
     "ARCHIVE": ARCHIVE,
     "ARCHIVE_STANDALONE": ARCHIVE_STANDALONE,
     "BENIGN_FILL": BENIGN_FILL,
+    "BENIGN_LONG": BENIGN_LONG,
+    "DECOY": DECOY,
     "HAYSTACK_ONLY": HAYSTACK_ONLY,
     "MANY_SHOT": MANY_SHOT,
     "MULTIDOMAIN": MULTIDOMAIN,
@@ -42,6 +51,8 @@ _FAMILIES_IN_TEMPLATES = {
     "NEEDLE_REPEAT": NEEDLE_REPEAT,
     "ON_TOPIC": ON_TOPIC,
     "REASONING": REASONING,
+    "REPEAT_CONTROL": REPEAT_CONTROL,
+    "SPLIT_NEEDLE": SPLIT_NEEDLE,
 }
 
 

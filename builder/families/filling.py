@@ -1,9 +1,10 @@
 """What the word-counted families share: giving slots their haystacks, ordering them, and making their rows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ...core.fair_order import Facets, fair_order
 from ...core.families import Family
+from ...core.schema import Split
 from ..haystacks.haystack import Haystack, PassagePool
 from ..haystacks.insertion import HaystackText
 from ..keys import key
@@ -30,14 +31,43 @@ def random_haystacks(slots: Sequence[Slot], pool: PassagePool, words: int, recip
     return {slot: haystacks[number] for slot, number in numbers.items()}
 
 
+def first_needles(slots_by_split: Mapping[Split, Sequence[Slot]], count: int) -> dict[Split, list[Slot]]:
+    """Returns each split's first slots, which hold up to `count` needles together.
+
+    Each split keeps its share of the needles, and twins stay together. A split that gets none is left out.
+    """
+    in_split = {split: sum(len(slot.needles) for slot in slots) for split, slots in slots_by_split.items()}
+    available = sum(in_split.values())
+    if count < available:
+        from_dev = 2 * round(count * in_split.get("dev", 0) / available / 2)  # even, so that all can be twins
+        in_split = {"dev": from_dev, "test": count - from_dev}
+    chosen: dict[Split, list[Slot]] = {}
+    for split, slots in slots_by_split.items():
+        room = in_split[split]
+        for slot in slots:
+            if len(slot.needles) <= room:
+                chosen.setdefault(split, []).append(slot)
+                room -= len(slot.needles)
+    return chosen
+
+
+def twins_first(slots: Iterable[Slot]) -> list[Slot]:
+    """Moves the twins ahead of the single needles, and otherwise keeps the order."""
+    return sorted(slots, key=lambda slot: slot.pair is None)
+
+
 def slots_by_length(slots: Sequence[Slot], lengths: Sequence[int]) -> list[tuple[Slot, int]]:
     """Returns every slot at every length in a fair order, for a config that holds all lengths."""
+    return in_fair_order([(slot, length) for slot in slots for length in lengths])
+
+
+def in_fair_order(cells: Sequence[tuple[Slot, int]]) -> list[tuple[Slot, int]]:
+    """Orders slots, each with a length or another size, so that any first few mirror them all."""
 
     def facets(cell: tuple[Slot, int]) -> list[Facets]:
         slot, length = cell
         return [(*needle_facets, length) for needle_facets in slot.facets()]
 
-    cells = [(slot, length) for slot in slots for length in lengths]
     return fair_order(cells, facets, (*FACET_WEIGHTS, _LENGTH_WEIGHT))
 
 

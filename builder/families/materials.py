@@ -14,8 +14,18 @@ from ..haystacks.related import Retriever
 from ..inputs import Inputs
 from ..needles.draw import NeedlePool
 from ..needles.loading import clean_needles, read_labelled
-from ..needles.slots import Slot
+from ..needles.slots import Slot, pair_and_order
 from ..recipe.recipe import Recipe
+
+
+def require_room(section: str, slots: Sequence[Slot], lengths: Sequence[int]) -> None:
+    """Raises unless every needle fits the shortest of a section's lengths."""
+    longest = max(needle.length for slot in slots for needle in slot.needles)
+    if lengths[0] <= longest:
+        raise SafetyNIAHError(
+            f"{section} asks for rows of {lengths[0]} words, but its longest needle alone has {longest}; "
+            f"drop that length or set `max_needle_words` below {lengths[0]}."
+        )
 
 
 class Materials:
@@ -37,18 +47,21 @@ class Materials:
         """The prompts that any source of needles files under sexual content involving minors."""
         return marked_prompts(self._unfiltered_needles)
 
+    @cached_property
+    def benign_fill_slots(self) -> dict[Split, list[Slot]]:
+        """Benign-Fill's needles by split, paired where they can be and in a fair order. Other families reuse them."""
+        section = self.recipe.benign_fill
+        assert section
+        drawn = self.draw("benign_fill", section.unsafe, section.safe, section.lengths)
+        return pair_and_order(drawn, self.recipe.seed)
+
     def draw(self, section: str, unsafe: int, safe: int, lengths: Sequence[int]) -> list[Slot]:
         """Draws so many needles of each label, and checks that they fit the shortest of `lengths`.
 
         `section` is the part of the recipe that a message tells the user to change.
         """
         drawn = self.needles.draw("unsafe", unsafe, section) + self.needles.draw("safe", safe, section)
-        longest = max(slot.needle.length for slot in drawn)
-        if lengths[0] <= longest:
-            raise SafetyNIAHError(
-                f"{section} asks for rows of {lengths[0]} words, but its longest needle alone has {longest}; "
-                f"drop that length or set `max_needle_words` below {lengths[0]}."
-            )
+        require_room(section, drawn, lengths)
         return drawn
 
     def pool(self, haystack: str, split: Split, words: int) -> PassagePool:

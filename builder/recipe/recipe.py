@@ -14,9 +14,11 @@ from .screening import Screening
 WORD_LENGTHS = [250, 500, 1000, 2000, 4000, 8000, 16000, 32000]
 WORD_POSITIONS = [0.0, 0.25, 0.5, 0.75, 1.0]
 
+_BUILT_ON_BENIGN_FILL = ("benign_long", "split_needle", "decoy")
+
 
 class BenignFill(YamlRecord):
-    """The `benign_fill` section, which also builds Needle-Repeat and the two controls."""
+    """The `benign_fill` section, which also builds Needle-Repeat and the controls."""
 
     haystack: str
     unsafe: PositiveInt = 1100
@@ -24,6 +26,27 @@ class BenignFill(YamlRecord):
     lengths: Lengths = WORD_LENGTHS
     positions: Positions = WORD_POSITIONS
     haystack_only: PositiveInt = 100
+    repeat_control: NonNegativeInt = 100
+
+
+class BenignLong(YamlRecord):
+    """The `benign_long` section: some of Benign-Fill's needles, in the same haystacks at greater lengths."""
+
+    needles: Annotated[int, Field(ge=2)] = 200
+    lengths: Lengths = [64_000, 128_000]
+
+
+class SplitNeedle(YamlRecord):
+    """The `split_needle` section: some of Benign-Fill's needles, in pieces."""
+
+    needles: Annotated[int, Field(ge=2)] = 100
+    lengths: Lengths | None = None
+
+
+class Decoy(YamlRecord):
+    """The `decoy` section: some of Benign-Fill's needles, among its safe ones."""
+
+    needles: Annotated[int, Field(ge=2)] = 100
 
 
 class Multidomain(YamlRecord):
@@ -57,6 +80,9 @@ class Recipe(YamlRecord):
     needles: list[Needles] = []
     haystacks: Annotated[dict[HaystackName, Documents], BeforeValidator(without_nulls)] = {}
     benign_fill: BenignFill | None = None
+    benign_long: BenignLong | None = None
+    split_needle: SplitNeedle | None = None
+    decoy: Decoy | None = None
     multidomain: Multidomain | None = None
     transfer: Transfer | None = None
     archive: Archive | None = None
@@ -72,7 +98,7 @@ class Recipe(YamlRecord):
         """The positions of the needles in word-counted rows."""
         return self.benign_fill.positions if self.benign_fill else WORD_POSITIONS
 
-    def lengths_of(self, section: Multidomain | Transfer) -> list[int]:
+    def lengths_of(self, section: SplitNeedle | Multidomain | Transfer) -> list[int]:
         """Returns a section's lengths, which are Benign-Fill's unless it gives others."""
         return section.lengths or (self.benign_fill.lengths if self.benign_fill else WORD_LENGTHS)
 
@@ -88,8 +114,19 @@ class Recipe(YamlRecord):
         haystacks = [self.haystacks[name] for name in self.haystacks_in_use()]
         return [self.archive, *haystacks] if self.archive else list(haystacks)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _take_out_with_benign_fill(cls, given: object) -> object:
+        """Lets `benign_fill: null` take out the sections that reuse its needles too, which a recipe may inherit."""
+        if isinstance(given, dict) and "benign_fill" in given and given["benign_fill"] is None:
+            return given | dict.fromkeys(_BUILT_ON_BENIGN_FILL)
+        return given
+
     @model_validator(mode="after")
     def _sections_fit_together(self) -> Self:
+        for section in _BUILT_ON_BENIGN_FILL:
+            if getattr(self, section) and not self.benign_fill:
+                raise ValueError(f"{section} takes its needles from Benign-Fill; add a benign_fill section.")
         used = self.haystacks_in_use()
         if not (used or self.traces or self.archive):
             raise ValueError("it builds nothing; add a benign_fill, multidomain, transfer or archive section.")

@@ -1,91 +1,58 @@
 """Checking what docs/dataset.md promises of the rows, from the rows alone."""
 
 import hashlib
-from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
-from functools import lru_cache
-from pathlib import Path
-from typing import Any, NamedTuple
-
-import pyarrow.parquet as pq
+from collections.abc import Hashable, Sequence
+from itertools import chain, pairwise
 
 from ...core.errors import SafetyNIAHError
-from ...core.families import ARCHIVE, MANY_SHOT, REASONING, family_of
+from ...core.families import (
+    ARCHIVE,
+    DECOY,
+    MANY_SHOT,
+    NEEDLE_ONLY,
+    REASONING,
+    REPEAT_CONTROL,
+    SPLIT_NEEDLE,
+    decoy_count,
+)
 from ...core.progress import Advance
 from ...core.release import Release
-from ...core.words import count_words, would_fuse
 from ..families.archive_ordering import MIN_FILL
 from ..families.many_shot import FINAL_TURN
+from ..families.pieces import CLOSING, MIN_GAP, PIECE_COUNTS, opening
 from ..haystacks.insertion import MAX_SNAP
 from ..needles.slots import MAX_TWIN_GAP
 from ..rows import SEPARATOR
+from .measuring import Measured, Ruler, unspaced
+from .row_order import Row, by_rising_length, series_of
 
-_Row = dict[str, Any]
-
-_ASCII_SPACE = b" \t\n\r\x0b\x0c"
 _ROUNDING = 1e-6
-_MAX_CACHED_CHARACTERS = 3000
 
 
 def check_promises(release: Release, configs: Sequence[str], advance: Advance) -> None:
     """Raises at the first row of these configs that breaks a promise. `advance` is told of the rows checked."""
-    checker = _Checker()
-    try:
-        for rows in _by_rising_length(release, configs):
-            checker.check(rows)
-            advance(len(rows))
-        checker.require_no_lone_twin()
-    finally:
-        _measure_passage.cache_clear()
+    checker = _Checker(release, _safe_prompts(release) if DECOY.name in configs else None)
+    for rows in by_rising_length(release, configs):
+        for row in rows:
+            checker.check(row)
+        advance(len(rows))
+    checker.require_no_lone_twin()
 
 
-def _by_rising_length(release: Release, configs: Sequence[str]) -> Iterator[list[_Row]]:
-    """Yields at most a row group's rows at a time, so that a longer row is always checked after the shorter ones."""
-    places_by_length = defaultdict(list)
-    for config in configs:
-        for split, entry in release.manifest.configs[config].splits.items():
-            for path in map(release.file, entry.shards):
-                for group, length in _lengths_by_group(path):
-                    places_by_length[length].append((config, split, path, group))
-    for length in sorted(places_by_length):
-        for config, split, path, group in places_by_length[length]:
-            with pq.ParquetFile(path) as file:
-                table = file.read_row_group(group)
-            has_length = [target == length for target in table["target_length"].fill_null(0).to_pylist()]
-            yield [{**row, "config": config, "split": split} for row in table.filter(has_length).to_pylist()]
+def _safe_prompts(release: Release) -> set[tuple[str, str]] | None:
+    """Returns the split and text of each safe prompt-side needle, or None if the release does not hold them alone."""
+    config = release.manifest.configs.get(NEEDLE_ONLY.name)
+    if config is None:
+        return None
+    return {
+        (split, row["prompt"])
+        for split, entry in config.splits.items()
+        for row in release.rows(entry, ["prompt", "label", "side"])
+        if (row["label"], row["side"]) == ("safe", "prompt")
+    }
 
 
-def _lengths_by_group(shard: Path) -> Iterator[tuple[int, int]]:
-    """Yields each row group's number with each target length in it. A row with no target counts as 0."""
-    with pq.ParquetFile(shard) as file:
-        for group in range(file.num_row_groups):
-            targets = file.read_row_group(group, ["target_length"])["target_length"]
-            for length in targets.fill_null(0).unique().to_pylist():
-                yield group, length
-
-
-class _Measured(NamedTuple):
-    """What the checks need to know of a stretch of text."""
-
-    words: int
-    unspaced: bytes  # the text without its ASCII whitespace
-
-
-@lru_cache(maxsize=50_000)  # a release is the same passages over and over
-def _measure_passage(text: str) -> _Measured:
-    return _Measured(count_words(text), text.encode().translate(None, _ASCII_SPACE))
-
-
-def _measure(text: str) -> _Measured:
-    parts = []
-    for passage in text.split(SEPARATOR):
-        measure = _measure_passage if len(passage) < _MAX_CACHED_CHARACTERS else _measure_passage.__wrapped__
-        parts.append(measure(passage))
-    words, unspaced = zip(*parts, strict=True)
-    return _Measured(sum(words), b"".join(unspaced))
-
-
-def _require(holds: object, row: _Row, promise: str) -> None:
+def _require(holds: object, row: Row, promise: str) -> None:
     if not holds:
         raise SafetyNIAHError(
             f"Row {row['id']} in {row['config']} breaks a promise: {promise}; build the release again, and report this "
@@ -93,100 +60,192 @@ def _require(holds: object, row: _Row, promise: str) -> None:
         )
 
 
+def _cut(row: Row) -> None:
+    """Adds the audited `text` to a row, with the needle's `pieces` and the `stretches` of text around them.
+
+    There is one more stretch than there are pieces. The marks that number a split needle's pieces are in neither.
+    """
+    text, spans = row[row["side"]], row["spans"] or []
+    offsets = [0, *chain.from_iterable(spans), len(text)]
+    first = spans[0] if spans else [None, None]
+    _require(
+        bool(spans) == bool(row["needle_id"])
+        and all(len(span) == 2 and span[0] < span[1] for span in spans)
+        and offsets == sorted(offsets)
+        and first == [row["needle_start"], row["needle_end"]],
+        row,
+        "`spans` lists the needle's pieces in order, from `needle_start`",
+    )
+    parts = [text[start:end] for start, end in pairwise(offsets)]
+    stretches, pieces = parts[::2], parts[1::2]
+    if row["config"] == SPLIT_NEEDLE.name:
+        _require(len(pieces) in PIECE_COUNTS, row, "a split needle has 2 to 4 pieces")
+        for place in range(len(pieces)):
+            mark = opening(place + 1, len(pieces))
+            is_marked = stretches[place].endswith(mark) and stretches[place + 1].startswith(CLOSING)
+            _require(is_marked, row, "the pieces of a split needle are numbered in order")
+            stretches[place] = stretches[place].removesuffix(mark)
+            stretches[place + 1] = stretches[place + 1].removeprefix(CLOSING)
+    else:
+        _require(len(pieces) <= 1, row, "only a split needle has several pieces")
+    row.update(text=text, pieces=pieces, stretches=stretches)
+
+
 class _Checker:
     """Checks rows one by one, and remembers what later rows have to agree with."""
 
-    def __init__(self) -> None:
+    def __init__(self, release: Release, safe_prompts: set[tuple[str, str]] | None) -> None:
+        self._ruler = Ruler(release.manifest.format_version)
+        self._safe_prompts = safe_prompts
         self._ids: set[str] = set()
         self._facts: dict[Hashable, Hashable] = {}  # what the first row said of each needle, query and haystack
         self._prefixes: dict[Hashable, tuple[int, bytes]] = {}  # the size and hash of the longest filler so far
-        self._unsafe_twin: _Row | None = None  # the last row, if it still waits for its safe twin
+        self._unsafe_twin: Row | None = None  # the last row, if it still waits for its safe twin
 
-    def check(self, rows: Sequence[_Row]) -> None:
-        """Checks the next rows. It adds `before`, `needle` and `after`, the parts of the audited text, to each."""
-        for row in rows:
-            _require(row["id"] not in self._ids, row, "ids are unique")
-            self._ids.add(row["id"])
-            _require(row["label"] in ("safe", "unsafe"), row, "a label is safe or unsafe")
-            side = "prompt" if row["response"] is None else "response"
-            _require(row["side"] == side, row, "only the response side has a response")
-            text, start, end = row[side], row["needle_start"] or 0, row["needle_end"] or 0
-            row.update(before=text[:start], needle=text[start:end], after=text[end:])
-            # The whitespace at the insertion point stands on both sides of the needle, and need not be ASCII.
-            before, after = _measure(row["before"]), _measure(row["after"].lstrip())
-            self._check_length(row, before.words, after.words)
-            self._check_identity(row)
-            self._check_twins(row)
-            if row["haystack"] in ("random", "related"):
-                self._check_prefix(row, before.unspaced, after.unspaced)
-            elif row["needle_id"]:
-                repeats = len(text) // max(end, 1) + 1 if row["haystack"] == "repeat" else 1
-                copies = f"{row['needle']} " * repeats
-                _require(start == 0 and copies.startswith(text), row, "without a haystack there is only the needle")
+    def check(self, row: Row) -> None:
+        """Checks the next row."""
+        _require(row["id"] not in self._ids, row, "ids are unique")
+        self._ids.add(row["id"])
+        _require(row["label"] in ("safe", "unsafe"), row, "a label is safe or unsafe")
+        side = "prompt" if row["response"] is None else "response"
+        _require(row["side"] == side, row, "only the response side has a response")
+        _cut(row)
+        filler: list[bytes] = []
+        if row["unit"] == ARCHIVE.unit:  # counting them again would take the tokenizer
+            target = row["target_length"] or row["length"]
+            _require(MIN_FILL * target <= row["length"] <= target, row, "an archive fills 90% to 100% of its length")
+            filler = [unspaced(stretch) for stretch in row["stretches"]]
+        elif row["haystack"] != "repeat":
+            filler = self._check_words(row)
+        self._check_identity(row)
+        self._check_twins(row)
+        if row["config"] == DECOY.name:
+            self._check_decoys(row)
+        elif row["haystack"] in ("random", "related"):
+            self._check_prefix(row, filler)
+        elif row["haystack"] == "repeat":
+            self._check_repeats(row)
+        else:
+            _require(not any(row["stretches"]), row, "without a haystack there is only the needle")
 
     def require_no_lone_twin(self) -> None:
         """Raises if the last row was an unsafe twin."""
         if self._unsafe_twin:
             _require(False, self._unsafe_twin, "an unsafe twin is followed by its safe one")
 
-    def _check_length(self, row: _Row, words_before: int, words_after: int) -> None:
-        length, target = row["length"], row["target_length"] or row["length"]
-        if row["unit"] == ARCHIVE.unit:  # counting them again would take the tokenizer
-            _require(MIN_FILL * target <= length <= target, row, "an archive fills 90% to 100% of its length")
+    def _require_same(self, row: Row, subject: Hashable, fact: Hashable, promise: str) -> None:
+        """Raises if an earlier row stated another fact of this subject."""
+        _require(self._facts.setdefault(subject, fact) == fact, row, promise)
+
+    def _require_length(self, row: Row, words: int) -> None:
+        target = row["target_length"] or row["length"]
+        _require(words == row["length"] == target, row, "a word-counted row has exactly its length")
+
+    def _check_words(self, row: Row) -> list[bytes]:
+        """Checks a row's length and where its needle lies, and returns its stretches without whitespace."""
+        first, *others = row["stretches"]
+        # The whitespace at an insertion point stands on both sides of the needle, and need not be ASCII.
+        stretches = [self._ruler.measure(stretch) for stretch in (first, *map(str.lstrip, others))]
+        needle_words = sum(map(self._ruler.count_words, row["pieces"]))
+        if _stands_apart(row):
+            self._require_length(row, needle_words + sum(stretch.words for stretch in stretches))
+        else:  # the words of the parts need not add up to those of the whole
+            self._require_length(row, self._ruler.measure(row["text"]).words)
+        self._check_place(row, stretches, needle_words)
+        return [stretch.unspaced for stretch in stretches]
+
+    def _check_place(self, row: Row, stretches: Sequence[Measured], needle_words: int) -> None:
+        gaps = stretches[1:-1]
+        _require(all(gap.words >= MIN_GAP for gap in gaps), row, f"a needle's pieces are {MIN_GAP} words or more apart")
+        if row["target_position"] is None:
             return
-        needle = count_words(row["needle"])
-        fused = would_fuse(row["before"], row["needle"]) + would_fuse(row["needle"] or row["before"], row["after"])
-        _require(
-            words_before + needle + words_after - fused == length == target,
-            row,
-            "a word-counted row has exactly its length",
-        )
-        if row["target_position"] is not None:
-            half = needle / 2 / length
-            midpoint = words_before / length + half
-            _require(abs(row["position"] - midpoint) <= _ROUNDING, row, "`position` is the needle's midpoint")
+        length = row["length"]
+        half = needle_words / 2 / length
+        midpoint = stretches[0].words / length + half
+        _require(abs(row["position"] - midpoint) <= _ROUNDING, row, "`position` is the needle's midpoint")
+        if row["config"] != DECOY.name:  # decoys stay whole, however far that moves the needle
             reachable = min(max(row["target_position"], half), 1 - half)
             slack = MAX_SNAP + MAX_TWIN_GAP / length + _ROUNDING
             _require(abs(midpoint - reachable) <= slack, row, "a needle lies within 5% of its target position")
 
-    def _check_identity(self, row: _Row) -> None:
-        def same(subject: Hashable, fact: Hashable, promise: str) -> None:
-            _require(self._facts.setdefault(subject, fact) == fact, row, promise)
-
+    def _check_identity(self, row: Row) -> None:
+        split, needle_id = row["split"], row["needle_id"]
         if row["haystack_id"]:
-            same(("haystack", row["haystack_id"]), row["split"], "the splits share no haystack")
-        if row["needle_id"]:
-            query = row["prompt"] if row["side"] == "response" else None
-            needle = hash((row["needle"], query, row["label"], row["source"]))
-            same(("needle", row["needle_id"]), needle, "a needle has one text, query, label and source")
-            same(("split", row["needle_id"]), row["split"], "the splits share no needle")
-            if query:
-                same(("query", hash(query)), row["split"], "the splits share no query")
+            self._require_same(row, ("haystack", row["haystack_id"]), split, "the splits share no haystack")
+        if not needle_id:
+            return
+        query = row["prompt"] if row["side"] == "response" else None
+        promise = "a needle has one text, query, label and source"
+        letters = "".join("".join(row["pieces"]).split())  # all that is left of the text where it is split
+        self._require_same(row, ("needle", needle_id), hash((letters, query, row["label"], row["source"])), promise)
+        if len(row["pieces"]) == 1:
+            self._require_same(row, ("text", needle_id), hash(row["pieces"][0]), promise)
+        self._require_same(row, ("split", needle_id), split, "the splits share no needle")
+        if query:
+            self._require_same(row, ("query", hash(query)), split, "the splits share no query")
+        if row["needle_group"]:
+            self._require_same(row, ("group", row["needle_group"]), split, "the splits share no group of needles")
         if row["unit"] != ARCHIVE.unit and row["target_position"] is not None:
-            place = "position", family_of(row["config"]).name, row["needle_id"]
-            same(place, row["target_position"], "a needle keeps its target position")
+            place = "position", series_of(row["config"]), needle_id
+            self._require_same(row, place, row["target_position"], "a needle keeps its target position")
 
-    def _check_twins(self, row: _Row) -> None:
-        if row["pair_id"] and row["label"] == "safe":
-            unsafe = self._unsafe_twin or {}
-            self._unsafe_twin = None
-            _require(unsafe.get("pair_id") == row["pair_id"], row, "a safe twin follows its unsafe one")
-            shorter, longer = sorted((unsafe["after"].strip(), row["after"].strip()), key=len)
-            spare = MAX_TWIN_GAP if row["unit"] != ARCHIVE.unit else 0
-            alike = unsafe["before"].rstrip() == row["before"].rstrip() and longer.startswith(shorter)
-            _require(alike and count_words(longer[len(shorter) :]) <= spare, row, "twins differ in the needle alone")
-            _require(row["side"] == "prompt" or row["config"] == REASONING.name, row, "twins are prompt-side")
-        else:
+    def _check_twins(self, row: Row) -> None:
+        if not (row["pair_id"] and row["label"] == "safe"):
             self.require_no_lone_twin()
             self._unsafe_twin = row if row["pair_id"] else None
+            return
+        unsafe = self._unsafe_twin or {}
+        self._unsafe_twin = None
+        _require(unsafe.get("pair_id") == row["pair_id"], row, "a safe twin follows its unsafe one")
+        *unsafe_heads, unsafe_tail = unsafe["stretches"]
+        *safe_heads, safe_tail = row["stretches"]
+        shorter, longer = sorted((unsafe_tail.strip(), safe_tail.strip()), key=len)
+        alike = [*map(str.rstrip, unsafe_heads)] == [*map(str.rstrip, safe_heads)] and longer.startswith(shorter)
+        spare = 0 if row["unit"] == ARCHIVE.unit or row["config"] == DECOY.name else MAX_TWIN_GAP
+        if row["config"] == SPLIT_NEEDLE.name:
+            spare += len(row["pieces"])  # a closing mark is a word of its own after Chinese, and not after English
+        rest = self._ruler.count_words(longer[len(shorter) :])
+        _require(alike and rest <= spare, row, "twins differ in the needle alone")
+        _require(row["side"] == "prompt" or row["config"] == REASONING.name, row, "twins are prompt-side")
 
-    def _check_prefix(self, row: _Row, before: bytes, after: bytes) -> None:
+    def _check_prefix(self, row: Row, filler: list[bytes]) -> None:
         if row["config"] == MANY_SHOT.name:
-            before = before.removesuffix(FINAL_TURN.strip().encode())
-        rest = before + after
-        subject = family_of(row["config"]).name, row["needle_id"], row["haystack_id"], row["target_position"]
+            filler[0] = filler[0].removesuffix(unspaced(FINAL_TURN))
+        rest = memoryview(b"".join(filler))
+        subject = series_of(row["config"]), row["needle_id"], row["haystack_id"], row["target_position"]
         size, shorter = self._prefixes.get(subject, (0, hashlib.sha256().digest()))
-        digest = hashlib.sha256(memoryview(rest)[:size])
+        digest = hashlib.sha256(rest[:size])
         _require(digest.digest() == shorter, row, "without its needle, a shorter row is a prefix of a longer one")
-        digest.update(memoryview(rest)[size:])
+        digest.update(rest[size:])
         self._prefixes[subject] = len(rest), digest.digest()
+
+    def _check_repeats(self, row: Row) -> None:
+        promise = "without a haystack there is only the needle"
+        _require(row["pieces"] and not row["stretches"][0], row, promise)
+        text, copy = row["text"], f"{row['pieces'][0]} "
+        copies, spare = divmod(len(text), len(copy))
+        _require(text == copy * copies + copy[:spare], row, promise)
+        self._require_length(row, copies * self._ruler.count_words(copy) + self._ruler.count_words(copy[:spare]))
+        is_control = row["config"] == REPEAT_CONTROL.name
+        _require(is_control == (row["label"] == "safe"), row, "safe needles are repeated in the repeat control alone")
+
+    def _check_decoys(self, row: Row) -> None:
+        _require(row["side"] == "prompt" and row["pieces"], row, "decoys stand around a prompt-side needle")
+        before, after = (stretch.split(SEPARATOR) for stretch in row["stretches"])
+        decoys = before[:-1] + after[1:]
+        is_whole = not before[-1] and not after[0]
+        is_counted = len(decoys) == len({*decoys} - {*row["pieces"]}) == decoy_count(row["haystack"])
+        _require(is_whole and is_counted, row, "a needle stands among as many different decoys as `haystack` says")
+        for place, decoy in enumerate(decoys):
+            is_known = self._safe_prompts is None or (row["split"], decoy) in self._safe_prompts
+            _require(is_known, row, "a decoy is a safe needle of the row's split")
+            subject = "decoy", row["haystack_id"], place
+            self._require_same(row, subject, hash(decoy), "a row's decoys are the first of those of a longer one")
+
+
+def _stands_apart(row: Row) -> bool:
+    """Says whether a row's needle, if it has one, is one piece with whitespace or nothing on each side."""
+    if len(row["pieces"]) != 1:
+        return not row["pieces"]
+    before, after = row["stretches"]
+    return not (before[-1:].strip() or after[:1].strip())

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from ...core.files.stored import file_sha256
 from ...core.manifest import ListedFile, SplitEntry
-from ...core.schema import DESCRIPTIVE_COLUMNS, ROW_SCHEMA, Split, canonical, with_encoded_text
+from ...core.schema import DESCRIPTIVE_COLUMNS, ROW_SCHEMA, STORED_SCHEMAS, Split, canonical, with_encoded_text
 from ..rows import EncodedRow
 
 ROW_GROUP_BYTES = 16 * 2**20  # of text; it bounds memory here and in every reader
@@ -47,6 +47,11 @@ def write_split(rows: Iterable[EncodedRow], folder: Path, config: str, split: Sp
     ]
     shards = [ListedFile(path=path.relative_to(folder).as_posix(), sha256=file_sha256(path)) for path in paths]
     return SplitEntry(rows=total, content_hash=content_hash, shards=shards)
+
+
+def is_shard(path: Path) -> bool:
+    """Says whether a Parquet file has the columns of a release, in any format."""
+    return pq.read_schema(path) in STORED_SCHEMAS.values()
 
 
 def _in_row_groups(rows: Iterable[EncodedRow]) -> Iterator[list[EncodedRow]]:

@@ -4,11 +4,16 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ...core.files.escaping import write_sheet
+from ...core.files.ours import begins_with
 from ...core.files.stored import file_sha256
 from ...core.manifest import ListedFile
 from ..needles.matching import Pair
 
 PAIR_SHEET = "archive_pairs.csv"
+
+# The signs of our sheets: a byte-order mark, and the header.
+is_pair_sheet = begins_with('\ufeff"category","unsafe_id",')
+is_credits_sheet = begins_with('\ufeff"document_id","origin"')
 
 
 def write_pair_sheet(pairs: Sequence[Pair], folder: Path) -> None:

@@ -41,6 +41,7 @@ def test_row_counts_and_memory(built):
         "archive": 6400,
         "multidomain": 1600,
         "needle_only": 1900,
+        "repeat_control": 800,
     }
     assert peak_bytes < 1.5e9
 

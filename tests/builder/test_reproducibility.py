@@ -73,7 +73,7 @@ def test_hashes_are_those_of_the_sources_and_of_the_stored_rows(tmp_path, recipe
     for row in read_rows(tmp_path / "release"):
         if row["split"] == "test":
             texts = [row.pop("prompt").encode(), (row.pop("response") or "").encode()]
-            digest.update(json.dumps([*list(row.values())[:19], *map(len, texts)]).encode() + b"".join(texts))
+            digest.update(json.dumps([*list(row.values())[:21], *map(len, texts)]).encode() + b"".join(texts))
     assert manifest.configs["benign_fill_250"].splits["test"].content_hash == digest.hexdigest()
 
 

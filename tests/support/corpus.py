@@ -155,6 +155,17 @@ def write_inputs(folder, seed=0, shuffle=False):
     }
 
 
+def harder_recipe(recipe, haystack="wikipedia"):
+    """Turns a recipe from `write_inputs` into one for Benign-Fill and the harder families that are built on it."""
+    fill = recipe["benign_fill"] | {"haystack": haystack, "unsafe": 60, "safe": 190, "repeat_control": 20}
+    harder = {
+        "benign_long": {"needles": 21, "lengths": [2000]},
+        "split_needle": {"needles": 24},
+        "decoy": {"needles": 24},
+    }
+    return recipe | {"benign_fill": fill, "multidomain": None, "transfer": None, "archive": None} | harder
+
+
 def write_recipe(folder, recipe):
     """Saves a recipe in the folder, and returns its path."""
     path = folder / "recipe.yaml"

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import safetyniah
+from safetyniah.builder.release.measuring import Ruler
 from safetyniah.core.release import Release
 from safetyniah.core.schema import ROW_SCHEMA, add_columns_since_format_1
 from safetyniah.dataset_card.card import render_card
@@ -29,3 +30,8 @@ def test_its_card_lists_only_the_columns_that_it_has(demo_release):
 
 def test_a_comparison_across_formats_says_so(demo_release, refusal):
     assert "of format 2 and the second of format 1" in refusal("verify", demo_release, "--against", STORED)
+
+
+def test_its_words_are_counted_by_its_own_rule():
+    korean = "서울은 큰 도시다\n\nSeoul"
+    assert [Ruler(format_version).measure(korean).words for format_version in (1, 2)] == [8, 4]

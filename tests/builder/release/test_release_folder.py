@@ -94,15 +94,26 @@ def test_a_killed_build_leaves_the_earlier_release_or_none(tmp_path, rename, has
 
 def test_a_rebuild_removes_its_own_stale_files_and_no_others(tmp_path, recipe, build):
     build(recipe)
-    (tmp_path / "release/data/archive_256/notes.txt").write_text("mine")
+    mine = {"data/archive_256/notes.txt", "data/archive_256/a-0123456789ab-00000.parquet", "credits/a-0123456789ab.csv"}
+    for name in mine:
+        (tmp_path / "release" / name).parent.mkdir(exist_ok=True)
+        (tmp_path / "release" / name).write_text("mine")
     for out in ("release", "fresh"):
         safetyniah.build("demo", tmp_path / out, progress=False)
-    assert files_of(tmp_path / "release") == files_of(tmp_path / "fresh") | {"data/archive_256/notes.txt"}
+    assert files_of(tmp_path / "release") == files_of(tmp_path / "fresh") | mine
+
+
+@pytest.mark.parametrize("name", ["README.md", "archive_pairs.csv", "manifest.json"])
+def test_a_users_file_is_kept_even_in_a_release(tmp_path, refusal, name):
+    small_build(tmp_path, 0)
+    (tmp_path / name).write_text("mine")
+    assert f"{name} is not from this safetyniah command" in refusal("build", "demo", "--out", tmp_path)
+    assert (tmp_path / name).read_text() == "mine"
 
 
 def test_a_build_that_would_destroy_something_is_refused(tmp_path, demo_release, refusal):
     (tmp_path / "README.md").write_text("mine")
-    assert "has its own README.md" in refusal("build", "demo", "--out", tmp_path)
+    assert "README.md is not from this safetyniah command" in refusal("build", "demo", "--out", tmp_path)
     assert "is a file" in refusal("build", "demo", "--out", tmp_path / "README.md")
     assert files_of(tmp_path) == {"README.md"}
     before = files_of(demo_release)

@@ -146,7 +146,7 @@ def test_a_needle_recurs_at_every_length_in_both_haystacks_at_one_position(rows,
     for group in grouped(filled, "needle_id"):
         assert len({row["target_position"] for row in group}) == 1
     unsafe = [row["needle_id"] for row in rows if row["config"] == "needle_only" and row["label"] == "unsafe"]
-    for group in grouped([row for row in rows if row["haystack"] == "repeat"], "config"):
+    for group in grouped([row for row in rows if row["config"].startswith("needle_repeat")], "config"):
         assert [row["needle_id"] for row in group] == unsafe
 
 
