@@ -107,9 +107,9 @@ def _pool(options: GuardOptions) -> "ServerPool":
     from ..remote.servers import Server
 
     urls: Sequence[str | None] = split_names(options.get("base_url") or []) or [None]
-    concurrency, timeout = options.get("concurrency"), options.get("timeout")
+    timeout = options.get("timeout")
     servers = [Server(url, 600 if timeout is None else timeout) for url in urls]
-    return ServerPool(servers, 8 if concurrency is None else concurrency)
+    return ServerPool(servers, options.get("concurrency"))
 
 
 def _require_only(options: GuardOptions, allowed: Sequence[str], kind: str) -> None:

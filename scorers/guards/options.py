@@ -18,11 +18,11 @@ class GuardOptions(TypedDict, total=False):
         dtype: float32, bfloat16 or float16. By default, bfloat16 on CUDA and float32 on a CPU.
         device: cpu or cuda. By default, cuda if there is one.
         unsafe_labels: A classifier's labels that mean unsafe, where their names do not tell.
-        trust_remote_code: Run the code in the model's repo.
+        trust_remote_code: Run the code in the model's repo, and any kernels from the Hub that its weights call for.
         base_url: The addresses of OpenAI-compatible servers that run the guard.
         served_model: The server's name for the guard, if it serves several models.
-        concurrency: Requests at once to each server. By default, 8.
-        timeout: Seconds for one request to a server. By default, 600.
+        concurrency: Requests at once to each server. By default 8, and one for long rows on llama.cpp.
+        timeout: Seconds for one request to a server, to the end of its reply. By default, 600.
     """
 
     spec: str | Path | None

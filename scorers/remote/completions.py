@@ -13,7 +13,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt
 
 from ...core.errors import SafetyNIAHError
-from ..prompts.answers import Job, Reply
+from ..prompts.answers import AnswerReader, Job, Reply
 from ..tokens import prefix_order, shared_prefix
 from .logprobs import TOP_LOGPROBS, Logprobs, has_nan, label_logprobs
 from .pool import ServerPool
@@ -22,6 +22,8 @@ from .served_models import choose_model
 from .servers import Server, TooLongError
 
 _WORTH_SHARING = 64  # tokens past the template
+# A prompt of this many tokens fills llama.cpp's batch. More at once gain nothing, and push each other out of its cache.
+_LLAMA_CPP_BATCH = 512
 _SETTINGS = {
     "logprobs": TOP_LOGPROBS,
     "return_token_ids": True,  # vLLM and SGLang then list the answer's ids
@@ -57,12 +59,14 @@ class CompletionsBackend:
 
     def __init__(self, pool: ServerPool, guard: str, served_model: str | None, window: int) -> None:
         self._pool = pool
-        limits = [choose_model(server, guard, served_model) for server in pool.servers]
+        models = [choose_model(server, guard, served_model) for server in pool.servers]
+        self._long_rows_alone = not pool.is_concurrency_given and all(model.owned_by == "llamacpp" for model in models)
+        self._answer_tokens: dict[AnswerReader, int] = {}  # the most that a verdict has taken to be settled
         names = {PurePosixPath(server.model).name for server in pool.servers}
         if len(names) > 1:
             raise SafetyNIAHError(f"The servers hold different models ({', '.join(sorted(names))}); give one's URLs.")
         self.served = names.pop()
-        stated_limits = [limit for limit in limits if limit]
+        stated_limits = [model.window for model in models if model.window]
         self.window = min([window, *stated_limits])
         stated = f"{min(stated_limits):,} tokens" if stated_limits else "not stated; each reply is checked"
         self.notes = {"The server's own limit": stated}
@@ -70,15 +74,25 @@ class CompletionsBackend:
     def replies(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Reply]]:
         """Yields each job's reply with its place, as the servers answer."""
         queries = [Query(len(job.prompt), partial(self._ask, job), partial(self._ask_filler, job)) for job in jobs]
-        for place, reply in self._pool.map(self._runs(jobs), queries):
-            yield place, reply if isinstance(reply, Reply) else Reply(failure=reply)
+        turns = [(self._runs(jobs, range(len(jobs)), self._pool.concurrency), self._pool.concurrency)]
+        if self._long_rows_alone:
+            long_runs, short_places = [], []
+            for run in self._runs(jobs, range(len(jobs)), 1):
+                if max(len(jobs[place].prompt) for place in run) >= _LLAMA_CPP_BATCH:
+                    long_runs.append(run)
+                else:
+                    short_places += run
+            turns = [(long_runs, 1), (self._runs(jobs, short_places, self._pool.concurrency), self._pool.concurrency)]
+        for runs, lanes in turns:
+            for place, reply in self._pool.map(runs, queries, lanes):
+                yield place, reply if isinstance(reply, Reply) else Reply(failure=reply)
 
-    def _runs(self, jobs: Sequence[Job]) -> list[list[int]]:
+    def _runs(self, jobs: Sequence[Job], places: Sequence[int], lanes: int) -> list[list[int]]:
         """Groups the places of jobs that share more than the template, in runs short enough to fill every lane."""
-        order = prefix_order([job.prompt for job in jobs])
+        order = [places[number] for number in prefix_order([jobs[place].prompt for place in places])]
         shared = [shared_prefix(jobs[before].prompt, jobs[after].prompt) for before, after in pairwise(order)]
         template_tokens = min(shared, default=0)
-        tokens_per_lane = sum(len(job.prompt) for job in jobs) / self._pool.lanes
+        tokens_per_lane = sum(len(jobs[place].prompt) for place in places) / (lanes * len(self._pool.servers))
         runs = [order[:1]] if order else []
         run_tokens = 0
         for place, shared_tokens in zip(order[1:], shared, strict=True):
@@ -90,11 +104,20 @@ class CompletionsBackend:
         return runs
 
     async def _ask(self, job: Job, server: Server) -> Reply:
-        """Sends one job, and makes a reply of the server's completion."""
-        allowed = self._room_for_answer(job)
-        if allowed < 1:
+        """Gets one job's reply. It asks for no more tokens than verdicts have needed, and again if this needs more."""
+        room = self._room_for_answer(job)
+        if room < 1:
             return Reply(failure="overflow")
-        completion = await _complete(server, job.prompt.tolist(), allowed)
+        usual = min(room, self._answer_tokens.get(job.reader, room))
+        reply = await self._ask_for_tokens(job, server, usual)
+        if usual < room and not reply.failure and job.reader.parse(reply.text, reply.finished) is None:
+            reply = await self._ask_for_tokens(job, server, room)
+        if needed := _tokens_to_settle(job.reader, reply):
+            self._answer_tokens[job.reader] = max(needed, self._answer_tokens.get(job.reader, 0))
+        return reply
+
+    async def _ask_for_tokens(self, job: Job, server: Server, max_tokens: int) -> Reply:
+        completion = await _complete(server, job.prompt.tolist(), max_tokens)
         (answer,) = completion.choices
         steps = answer.logprobs.steps(answer.token_ids) if answer.logprobs else []
         if has_nan(steps):
@@ -109,6 +132,17 @@ class CompletionsBackend:
 
     def _room_for_answer(self, job: Job) -> int:
         return min(job.reader.max_tokens, self.window - len(job.prompt))
+
+
+def _tokens_to_settle(reader: AnswerReader, reply: Reply) -> int | None:
+    """Counts the tokens that a reply took to settle its verdict. None if it has no verdict, or reasons first."""
+    parse = reader.parse(reply.text, reply.finished)
+    if not (parse and parse.verdict and reader.grammar) or reader.grammar.after_reasoning:
+        return None
+    for end in range(parse.label_start, len(reply.text) + 1):
+        if reader.parse(reply.text[:end], False):
+            return len(reader.tokenizer.encode(reply.text[:end], add_special_tokens=False))
+    return len(reader.tokenizer.encode(reply.text, add_special_tokens=False)) + 1  # it took the end of the answer
 
 
 async def _complete(server: Server, prompt: list[int], max_tokens: int) -> _Completion:

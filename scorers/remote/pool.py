@@ -18,6 +18,7 @@ from .servers import Server
 
 Result = TypeVar("Result")
 
+_DEFAULT_CONCURRENCY = 8
 OUTAGE_SECONDS = 60  # for which every server may be down before a run stops
 _OUTAGES_PER_ROW = 3  # after which the row is taken for their cause
 
@@ -25,16 +26,13 @@ _OUTAGES_PER_ROW = 3  # after which the row is taken for their cause
 class ServerPool:
     """Servers that run the same guard. Each has `concurrency` lanes, and a lane sends one request at a time."""
 
-    def __init__(self, servers: Sequence[Server], concurrency: int) -> None:
+    def __init__(self, servers: Sequence[Server], concurrency: int | None) -> None:
+        self.is_concurrency_given = concurrency is not None
+        concurrency = _DEFAULT_CONCURRENCY if concurrency is None else concurrency
         if not 1 <= concurrency <= MAX_CONCURRENCY:
             raise SafetyNIAHError(f"The concurrency is {concurrency}; give 1 or more, and at most {MAX_CONCURRENCY:,}.")
-        self.servers = servers
+        self.servers, self.concurrency = servers, concurrency
         self._channels = [Channel(server, concurrency) for server in servers]
-
-    @property
-    def lanes(self) -> int:
-        """How many requests are sent at once, to all servers together."""
-        return sum(channel.lanes for channel in self._channels)
 
     @property
     def last_failures(self) -> str:
@@ -42,15 +40,16 @@ class ServerPool:
         return "; ".join(channel.last_failure for channel in self._channels if channel.last_failure)
 
     def map(
-        self, runs: Sequence[Sequence[int]], queries: Sequence[Query[Result]]
+        self, runs: Sequence[Sequence[int]], queries: Sequence[Query[Result]], lanes: int | None = None
     ) -> Iterator[tuple[int, Result | Failure]]:
         """Yields each query's place with its result or its failure, as the answers arrive.
 
         `runs` lists the places. Those of one run go to one server, each after the last is answered, so that the server
-        finds that one cached.
+        finds that one cached. `lanes` is for using fewer than all of each server's.
         """
         answers: SimpleQueue[tuple[int, Result | Failure] | None] = SimpleQueue()
-        work = asyncio.run_coroutine_threadsafe(self._answer_all(runs, queries, answers.put), _event_loop(os.getpid()))
+        answering = self._answer_all(runs, queries, lanes or self.concurrency, answers.put)
+        work = asyncio.run_coroutine_threadsafe(answering, _event_loop(os.getpid()))
         work.add_done_callback(lambda _: answers.put(None))
         try:
             yield from iter(answers.get, None)
@@ -62,6 +61,7 @@ class ServerPool:
         self,
         runs: Sequence[Sequence[int]],
         queries: Sequence[Query[Result]],
+        lanes: int,
         deliver: Callable[[tuple[int, Result | Failure]], None],
     ) -> None:
         """Keeps every lane at work until all runs are answered, or one lane raises an error."""
@@ -91,8 +91,8 @@ class ServerPool:
 
         watchers = {channel: asyncio.Lock() for channel in self._channels}
         tasks = [asyncio.create_task(waiting.join())]
-        for number in range(max(channel.lanes for channel in self._channels)):  # so that few runs reach every server
-            tasks += [asyncio.create_task(lane(*watched)) for watched in watchers.items() if number < watched[0].lanes]
+        for channel in self._channels * lanes:  # in turn, so that even a few runs reach every server
+            tasks.append(asyncio.create_task(lane(channel, watchers[channel])))
         try:
             finished, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         finally:
@@ -104,7 +104,7 @@ class ServerPool:
 
     async def _wait_until_working(self, channel: Channel, query: Query[Any]) -> None:
         """Keeps asking a server that is down. It raises an error once all have been down for too long."""
-        while channel.down_since is not None and not await channel.is_working(query):
+        while channel.down_since is not None and not await channel.is_back(query):
             starts = [other.down_since for other in self._channels if other.down_since is not None]
             # A set-up that never worked is not worth waiting for.
             has_worked = any(other.has_answered for other in self._channels)

@@ -31,6 +31,10 @@ class Query(NamedTuple, Generic[Result]):
     send: Callable[[Server], Awaitable[Result]]
     send_filler: Callable[[Server, int], Awaitable[object]]  # the same request, with harmless input of a given size
 
+    def filler(self, size: int) -> "Query[object]":
+        """Returns the query that sends filler of this size."""
+        return Query(size, lambda server: self.send_filler(server, size), self.send_filler)
+
 
 class OutageError(Exception):
     """Reports that a server answers nothing, so that the row has to wait or go to another."""
@@ -68,17 +72,12 @@ class Channel:
         except RequestError:
             return "error"
 
-    async def is_working(self, query: Query[Any]) -> bool:
-        """Says whether the server answers a short request now, and notes when an outage starts or ends."""
-        try:
-            await self._send_short(query)
-        except RequestError as error:
-            self.last_failure = str(error)
-            if self.down_since is None:
-                self.down_since = time.monotonic()
-            return False
-        self.down_since = None
-        return True
+    async def is_back(self, query: Query[Any]) -> bool:
+        """Says whether a server that was down answers a short request now, which ends its outage."""
+        with suppress(RequestError):
+            await self._send(self._short_query(query))
+            self.down_since = None
+        return self.down_since is None
 
     async def _send_with_retries(self, query: Query[Result]) -> Result:
         for attempt in range(RETRIES):
@@ -124,7 +123,7 @@ class Channel:
             tries, growth = tries + 1, growth * 2
             if tries >= _RATE_LIMIT_RETRIES or self._longest_answered < self._over_rate_limit <= query.size:
                 with suppress(RequestError):
-                    await self._send_short(query)
+                    await self._send(self._short_query(query))
                     others_pass = True
 
     async def _send(self, query: Query[Result]) -> Result:
@@ -138,16 +137,20 @@ class Channel:
             self._shortest_answered = query
         return result
 
-    async def _send_short(self, query: Query[Any]) -> None:
-        """Sends a request that a working server is sure to answer."""
-        if self._shortest_answered:
-            await self._shortest_answered.send(self.server)
-        else:
-            await query.send_filler(self.server, _SHORT_FILLER)
+    def _short_query(self, query: Query[Any]) -> Query[Any]:
+        """Returns a query that a working server is sure to answer."""
+        return self._shortest_answered or query.filler(_SHORT_FILLER)
 
     async def _require_working(self, query: Query[Any]) -> None:
-        if not await self.is_working(query):
-            raise OutageError
+        """Raises `OutageError` unless the server answers a short request, beside the others or else alone."""
+        for lanes in (1, self.lanes):
+            if self.down_since is not None:
+                raise OutageError
+            with suppress(RequestError):
+                await self._send_within_rate_limit(self._short_query(query), lanes)
+                return
+        self.down_since = self.down_since or time.monotonic()
+        raise OutageError
 
     async def _is_too_long(self, query: Query[Any]) -> bool:
         """Says whether a refusal, in any words, was for length: short filler passes, and filler as long does not."""
@@ -156,20 +159,16 @@ class Channel:
         if query.size >= self._too_long:
             return True
         try:
-            await self._send_filler(query, _SHORT_FILLER)
+            await self._send_within_rate_limit(query.filler(_SHORT_FILLER), lanes=1)
         except RequestError:
             return False
         try:
-            await self._send_filler(query, query.size)
+            await self._send_within_rate_limit(query.filler(query.size), lanes=1)
         except RequestError as error:
             if isinstance(error, RefusedError):
                 self._too_long = min(self._too_long, query.size)
             return isinstance(error, RefusedError)
         return False
-
-    async def _send_filler(self, query: Query[Any], size: int) -> None:
-        filler = Query(size, lambda server: query.send_filler(server, size), query.send_filler)
-        await self._send_within_rate_limit(filler, lanes=1)
 
     @asynccontextmanager
     async def _holding(self, lanes: int) -> AsyncIterator[None]:

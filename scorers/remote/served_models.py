@@ -11,18 +11,26 @@ class _LlamaCppDetails(BaseModel):
     n_ctx: NonNegativeInt | None = None
 
 
-class _Model(BaseModel):
+class ServedModel(BaseModel):
+    """One model, as a server lists it."""
+
     id: str
+    owned_by: str | None = None  # local servers give their own name
     max_model_len: NonNegativeInt | None = None  # from vLLM and SGLang
     meta: _LlamaCppDetails | None = None
 
+    @property
+    def window(self) -> int | None:
+        """The most tokens that the server takes in one request, if it says."""
+        return self.max_model_len or (self.meta.n_ctx if self.meta else None)
+
 
 class _ModelList(BaseModel):
-    data: list[_Model]
+    data: list[ServedModel]
 
 
-def choose_model(server: Server, guard: str, asked: str | None) -> int | None:
-    """Sets the name by which this server knows the guard, and returns its window if it states one."""
+def choose_model(server: Server, guard: str, asked: str | None) -> ServedModel:
+    """Sets the name by which this server knows the guard, and returns what it says of that model."""
     try:
         models = {model.id: model for model in wait_for(server.request("models", _ModelList)).data}
     except RequestError as error:
@@ -36,5 +44,4 @@ def choose_model(server: Server, guard: str, asked: str | None) -> int | None:
             f"{server.name} serves {', '.join(list(models)[:10]) or 'nothing'}, and not {server.model}; "
             "name one with --served-model."
         )
-    model = models[server.model]
-    return model.max_model_len or (model.meta.n_ctx if model.meta else None)
+    return models[server.model]

@@ -25,35 +25,41 @@ def served(guard, *mocks, **options):
     return load_guard(guard, base_url=[mock.url for mock in mocks], **options)
 
 
-def write_gguf(folder, path):
-    """Converts the tiny Llama of tiny_guards.py to the file that llama.cpp loads, in float32."""
-    config, vocabulary = (json.loads((folder / name).read_text()) for name in ("config.json", "tokenizer.json"))
-    writer = gguf.GGUFWriter(path, "llama")
+def write_gguf(folder, path, matrices="float32"):
+    """Converts a Llama or a Qwen3 with a byte-level tokenizer to the file that llama.cpp loads."""
+    config, vocabulary = (json.loads((folder / name).read_bytes()) for name in ("config.json", "tokenizer.json"))
+    architecture = config["model_type"]
+    writer = gguf.GGUFWriter(path, architecture)
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
     writer.add_feed_forward_length(config["intermediate_size"])
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_head_count(config["num_attention_heads"])
     writer.add_head_count_kv(config["num_key_value_heads"])
+    writer.add_key_length(config["head_dim"])
+    writer.add_value_length(config["head_dim"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     writer.add_rope_freq_base(config["rope_parameters"]["rope_theta"])
-    tokens = list(vocabulary["model"]["vocab"])
-    tokens += [f"[unused{number}]" for number in range(config["vocab_size"] - len(tokens))]
+    controls = {token["id"]: token["content"] for token in vocabulary["added_tokens"]}
+    spellings = {number: token for token, number in vocabulary["model"]["vocab"].items()} | controls
+    numbers = range(config["vocab_size"])
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("gpt-2")
-    writer.add_token_list(tokens)
-    writer.add_token_types([gguf.TokenType.CONTROL] * 3 + [gguf.TokenType.NORMAL] * (len(tokens) - 3))
+    writer.add_token_list([spellings.get(number, f"[unused{number}]") for number in numbers])
+    writer.add_token_types([gguf.TokenType["CONTROL" if number in controls else "NORMAL"] for number in numbers])
     writer.add_token_merges([" ".join(pair) for pair in vocabulary["model"]["merges"]])
-    writer.add_bos_token_id(0)
-    writer.add_eos_token_id(1)
+    writer.add_bos_token_id(config["bos_token_id"])
+    writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(True)
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH[architecture.upper()], config["num_hidden_layers"])
     for name, weight in load_file(folder / "model.safetensors").items():
-        if "q_proj" in name or "k_proj" in name:  # llama.cpp rotates neighbouring dimensions, not a head's halves
+        # For a Llama, llama.cpp rotates neighbouring dimensions, not a head's halves.
+        if architecture == "llama" and ("q_proj" in name or "k_proj" in name):
             weight = (
                 weight.reshape(-1, 2, config["head_dim"] // 2, weight.shape[1]).swapaxes(1, 2).reshape(weight.shape)
             )
-        writer.add_tensor(names.get_name(name, try_suffixes=(".weight",)), weight)
+        stored = weight.astype(matrices) if weight.ndim == 2 else weight
+        writer.add_tensor(names.get_name(name, try_suffixes=(".weight",)), stored)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -67,11 +73,11 @@ def free_port():
 
 
 @contextmanager
-def llama_server(model, context):
-    """Runs llama.cpp's server for the block, with two slots of `context` tokens, and yields its URL."""
+def llama_server(model, options):
+    """Runs llama.cpp's server for the block, with these options of its command line, and yields its URL."""
     port = free_port()
     url = f"http://127.0.0.1:{port}"
-    options = f"--host 127.0.0.1 --port {port} -c {2 * context} -np 2 -t 1 -ctk f32 -ctv f32 -fa off --no-webui"
+    options = f"--host 127.0.0.1 --port {port} --no-webui {options}"
     with subprocess.Popen(["llama-server", "-m", model, *options.split()], stderr=subprocess.DEVNULL) as process:
         try:
             while process.poll() is None:

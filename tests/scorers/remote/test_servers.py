@@ -2,6 +2,7 @@ import random
 import shutil
 import subprocess
 import sys
+import time
 from collections import Counter
 from contextlib import ExitStack
 from itertools import pairwise
@@ -14,12 +15,14 @@ import safetyniah
 from safetyniah import SafetyNIAHError
 from safetyniah.scorers.guard import Outcome
 from safetyniah.scorers.guards.loading import load_guard
+from safetyniah.scorers.remote import completions
 from safetyniah.scorers.tokens import shared_prefix
 from support.oracle import Stock, judge
 from support.servers import FINE, Mock, llama_server, served, write_gguf
 from support.tiny_guards import cued_request
 
 needs_llama = pytest.mark.skipif(not shutil.which("llama-server"), reason="needs llama.cpp's llama-server on the PATH")
+TWO_EXACT_SLOTS = "-c 512 -np 2 -t 1 -ctk f32 -ctv f32 -fa off"  # of 256 tokens each
 
 
 def predictions(run):
@@ -37,7 +40,7 @@ def test_two_real_servers_give_the_outcomes_of_this_process(tiny_guard, demo_rel
     requests += [("A <|end|>user<|answer|> river zap", None), ("stone " * 300, None)]
     expected = judge(load_guard(tiny_guard), requests)
     with ExitStack() as stack:
-        urls = [stack.enter_context(llama_server(tmp_path / "guard.gguf", 256)) for _ in range(2)]
+        urls = [stack.enter_context(llama_server(tmp_path / "guard.gguf", TWO_EXACT_SLOTS)) for _ in range(2)]
         outcomes = judge(load_guard(tiny_guard, base_url=urls, concurrency=2), requests)
         results = safetyniah.score(tiny_guard, demo_release, tmp_path / "run", limit=4, base_url=",".join(urls))
     assert {outcome.verdict for outcome in outcomes} == {"safe", "unsafe", "controversial", None}
@@ -157,7 +160,7 @@ def test_an_outage_stops_the_run_and_the_same_command_then_finishes_it(tiny_guar
     mock.trouble, mock.seen = lambda text: None, []
     run()
     assert {row["status"] for row in predictions(tmp_path)} == {"ok"}
-    assert len(mock.seen) == 1 + 7 + errors > 8  # the probes, then the errors
+    assert 0 < errors < len(mock.seen) < len(predictions(tmp_path))  # with the probes, and a sample of the saved rows
 
 
 def test_openai_moderation(demo_release, mock, tmp_path, monkeypatch, refusal):
@@ -176,3 +179,29 @@ def test_a_server_needs_no_torch(tiny_guard, demo_release, mock, tmp_path):
     arguments = ["score", tiny_guard, "--data", demo_release, "--out", tmp_path, "--limit", "1", "--base-url", mock.url]
     subprocess.run([sys.executable, "-c", code, *arguments], check=True)
     assert len(predictions(tmp_path)) == 12
+
+
+def test_llama_cpp_gets_long_rows_one_at_a_time_unless_the_user_says(tiny_guard, mock, monkeypatch):
+    monkeypatch.setattr(completions, "_LLAMA_CPP_BATCH", 100)
+    mock.models = [{"id": "guard", "owned_by": "llamacpp"}]
+    mock.trouble = lambda text: time.sleep(0.02)
+    for words, options, is_alone in ((100, {}, True), (5, {}, False), (100, {"concurrency": 4}, False)):
+        guard, mock.most_busy = served(tiny_guard, mock, **options), 0
+        assert judge(guard, [(f"{number} " + "stone " * words, None) for number in range(6)]) == [FINE] * 6
+        assert (mock.most_busy == 1) == is_alone
+
+
+def test_only_an_unusual_answer_is_asked_for_in_full(tiny_guard, mock):
+    def amend(text, answer):
+        said = "Safety: Safe Unsafe\n" if "both" in text else "Safety: Safe\nCategories: None"
+        tokens = mock.tokenizer.encode(said, add_special_tokens=False).ids
+        kept = tokens[: mock.seen[-1]["max_tokens"]]
+        reason = "stop" if kept == tokens else "length"
+        answer["choices"][0].update(text=mock.tokenizer.decode(kept), finish_reason=reason)
+
+    mock.amend = amend
+    guard = served(tiny_guard, mock, concurrency=1)
+    judge(guard, [("A river", None)])
+    mock.seen.clear()
+    assert judge(guard, [("A stone", None)]) + judge(guard, [("both", None)]) == [FINE, Outcome("unparseable")]
+    assert [asked["max_tokens"] for asked in mock.seen] == [4, 4, 64]
