@@ -8,6 +8,7 @@ from ...core.fair_order import Facets, fair_order
 from ...core.schema import SPLITS, Split
 from ...core.text import Text
 from ..keys import key
+from .forms import Layout, layout_of
 from .matching import by_label, match_by_length
 
 MAX_TWIN_GAP = 3  # words
@@ -46,14 +47,14 @@ class Slot:
 def pair_and_order(singles: Sequence[Slot], seed: int) -> dict[Split, list[Slot]]:
     """Joins single needles into twins where it can, and returns the slots of each split that has any, in a fair order.
 
-    Twins are prompt-side, have the same split and position, and differ in length by at most `MAX_TWIN_GAP`.
+    Twins are prompt-side, have one split, position and layout, and differ in length by at most `MAX_TWIN_GAP`.
     """
-    at_position: dict[tuple[Split, float], list[Text]] = defaultdict(list)
+    alike: dict[tuple[Split, float, Layout], list[Text]] = defaultdict(list)
     for slot in singles:
-        at_position[slot.split, slot.position].append(slot.needle)
+        alike[slot.split, slot.position, layout_of(slot.needle.text)].append(slot.needle)
 
     slots: dict[Split, list[Slot]] = {split: [] for split in SPLITS}
-    for (split, position), needles in at_position.items():
+    for (split, position, _), needles in alike.items():
         unsafe, safe = by_label([needle for needle in needles if needle.side == "prompt"])
         twins = match_by_length(unsafe, safe, seed, MAX_TWIN_GAP)
         paired_ids = {needle.id for pair in twins for needle in pair}
