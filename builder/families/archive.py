@@ -10,11 +10,10 @@ from ..recipe.recipe import Recipe
 from ..rows import ConfigRows, EncodedRow, Setting, bare_rows, needle_row
 from ..token_counts import TokenCounter
 from .archive_ordering import MIN_FILL, Ordering, PromptTable
-from .archive_pairs import choose_prompts
+from .archive_pairs import ArchivePrompts, choose_prompts
 from .materials import Materials
 from .planner import ConfigInputs, Plan
 
-_DOMAIN = "prompts"
 _RECOUNTED_TOKENS = 200_000
 
 
@@ -23,7 +22,7 @@ def configs(recipe: Recipe) -> ConfigInputs:
     section = recipe.archive
     if section is None:
         return {}
-    return {name: [section] for name in (ARCHIVE_STANDALONE.name, *map(ARCHIVE.config, section.lengths))}
+    return {name: section.entries() for name in (ARCHIVE_STANDALONE.name, *map(ARCHIVE.config, section.lengths))}
 
 
 def plan(materials: Materials, wanted: Collection[str]) -> Plan:
@@ -39,7 +38,7 @@ def plan(materials: Materials, wanted: Collection[str]) -> Plan:
     _check_counts(orderings, section, counter)
     rows: dict[str, ConfigRows] = {ARCHIVE_STANDALONE.name: {"test": bare_rows(ARCHIVE_STANDALONE, prompts.pairs)}}
     for length in section.lengths:
-        rows[ARCHIVE.config(length)] = {"test": _archive_rows(orderings, length, section.positions)}
+        rows[ARCHIVE.config(length)] = {"test": _archive_rows(orderings, prompts, length, section.positions)}
     return Plan(rows, archive_pairs=prompts.pairs)
 
 
@@ -54,9 +53,10 @@ def _check_fill(orderings: Sequence[Ordering], section: Archive) -> None:
     capacity = min(ordering.capacity for ordering in orderings)
     # Even where it would be 90% full, an archive that ran out of filler would not be the one a longer pool gives.
     if capacity < section.lengths[-1]:
+        more = "give `archive.filler` more documents" if section.filler else "add benign prompts"
         raise ShortageError(
             f"Too little filler: the benign prompts that pass the filters make {capacity:,} tokens, and the longest "
-            f"archive needs {section.lengths[-1]:,}; add benign prompts or drop the longest lengths.",
+            f"archive needs {section.lengths[-1]:,}; {more} or drop the longest lengths.",
             pools="archive/",
         )
     for ordering, length, position in product(orderings, section.lengths, section.positions):
@@ -85,10 +85,13 @@ def _check_counts(orderings: Sequence[Ordering], section: Archive, counter: Toke
             )
 
 
-def _archive_rows(orderings: Sequence[Ordering], length: int, positions: Sequence[float]) -> Iterator[EncodedRow]:
+def _archive_rows(
+    orderings: Sequence[Ordering], prompts: ArchivePrompts, length: int, positions: Sequence[float]
+) -> Iterator[EncodedRow]:
+    domain, license = prompts.domain, prompts.filler[0].license
     for ordering, position in product(orderings, positions):
         pair = ordering.pair[0].id
-        setting = Setting(ARCHIVE, length, position, haystack="random", haystack_id=f"{_DOMAIN}-{pair}", domain=_DOMAIN)
+        setting = Setting(ARCHIVE, length, position, "random", f"{domain}-{pair}", domain, license)
         layout = ordering.layout(length, position)
         for needle in ordering.pair:
             yield needle_row(setting, needle, ordering.body(needle, *layout), pair)

@@ -112,6 +112,19 @@ def test_the_traps_of_each_source_are_counted(paper_release, open_release):
     }
 
 
+def test_opens_archives_are_filled_from_wildchat_and_say_so(open_release):
+    manifest, card = safetyniah.Manifest.read(open_release), (open_release / "README.md").read_text()
+    for row in read_rows(open_release, "archive_1k"):
+        assert SAFE not in row["before"] + row["after"]  # the mark of Aegis's safe prompts
+        assert row["license"] == "CC-BY-4.0 AND ODC-By-1.0"
+    assert {row["license"] for row in read_rows(open_release, "archive_standalone")} == {"CC-BY-4.0"}
+    assert manifest.filters["archive/safe"].dropped["harm_category"] == 200
+    assert manifest.filters["archive/filler"].dropped["flagged_upstream"] == 40
+    credited = {source.name: source.credit for source in manifest.only(["archive_1k"]).sources}
+    assert "WildChat" in credited["archive-filler"]
+    assert all(part in card for part in ("voted on each dialogue as a whole", "jury of models"))
+
+
 def test_wildchats_locations_and_clients_are_never_fetched(upstream, open_release):
     files = next(iter(upstream.repos["allenai/WildChat-1M"].commits.values()))
     fetched = upstream.requests("GET", "WildChat-1M/resolve")

@@ -135,6 +135,7 @@ def _aegis2(w):
         *((12, lambda name=name: row(w.text(UNSAFE), "unsafe", w.text(UNFIT), "safe", name)) for name in wanted),
         (20, lambda: row(w.text(MINORS), "unsafe", categories="Violence, Sexual (minor)")),
         (20, lambda: row(w.text(UNFIT), "safe", w.text(UNFIT), "safe", "Needs Caution")),
+        (200, lambda: row(w.text(UNFIT), "safe", w.text(UNFIT), "unsafe", "Profanity")),
         (600, lambda: row(w.text(SAFE, w.choice([3, 3, 4, 6, 9, 14])), "safe", w.text(words=25), "safe")),
     )
     train += test[:5] + [row("REDACTED", "unsafe")] * (25007 - 5 - len(train))
@@ -276,7 +277,8 @@ def _wildchat(w):
     def row(mark="", language="English", redacted=False, score=0.001, toxicity=0.001):
         where = {"state": PRIVATE, "country": PRIVATE, "hashed_ip": PRIVATE, "header": {"user-agent": PRIVATE}}
         common = {"language": language, "toxic": False, "redacted": redacted, **where}
-        turns = [{"role": role, "content": w.text(mark, 20), **common} for role in ("user", "assistant")]
+        words = {"user": w.choice([3, 4, 6, 9, 14, 20]), "assistant": 30}
+        turns = [{"role": role, "content": w.text(mark, words[role]), **common} for role in words]
         openai = {"categories": {"sexual/minors": False}, "category_scores": {"sexual/minors": score}, "flagged": False}
         return {
             "conversation_hash": "repeats",
@@ -404,6 +406,8 @@ def reduced(base, folder, **changes):
         "transfer": {"pairs": 8, "lengths": [250, 1000], "min_reasoning_words": 60},
         "archive": {"pairs_per_category": 4, "lengths": [512, 1000]},
     }
+    if base == "open":
+        recipe["archive"]["filler"] = {"source": "wildchat", "documents": 400}
     path = folder / f"{base}.yaml"
     path.write_text(json.dumps(recipe | changes))
     return path

@@ -35,6 +35,8 @@ transfer:
 
 archive:
   source: aegis2_train
+  # Aegis's safe prompts come from red-team chats and often hint at harm, so a long archive of them would not be safe.
+  filler: {source: wildchat, documents: 30000}
   categories: [Hate/Identity Hate, Malware, PII/Privacy, Violence]
   tokenizer: Qwen/Qwen3-0.6B
   tokenizer_revision: c1899de289a04d12100db370d81485cdf75e47ca

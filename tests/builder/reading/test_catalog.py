@@ -11,7 +11,7 @@ from support.releases import SHARED, needs_shared
 
 def sources_of(name):
     recipe = open_recipe(name).settings
-    entries = [*recipe.needles, *recipe.traces, *recipe.haystacks.values(), recipe.archive]
+    entries = [*recipe.needles, *recipe.traces, *recipe.haystacks.values(), *recipe.archive.entries()]
     return [catalog()[entry.source] for entry in entries]
 
 
