@@ -64,7 +64,7 @@ def score(
     selection = Selection(data, configs, split, limit, suite)
     dev = dev_rows(data, selection) if isinstance(chosen, FittedMethod) and fitted is None else None
     loaded = load_guard(guard, sorted({*selection.sides, *(dev.sides if dev else ())}), **guard_options)
-    learnt = None if fitted is None else _learnt_earlier(Path(fitted), chosen, loaded, data)
+    learnt = None if fitted is None else _learnt_earlier(Path(fitted), chosen, loaded, selection)
     if not skip_check:
         require_working(loaded, selection.sides, selection.bare_texts)
     if dev:
@@ -76,10 +76,11 @@ def score(
     return run.results
 
 
-def _learnt_earlier(file: Path, method: Method, guard: Guard, data: str | Path) -> Learnt:
+def _learnt_earlier(file: Path, method: Method, guard: Guard, selection: Selection) -> Learnt:
     fit = Fit.read_file(file)
     fit.require_guard(guard.info, file)
+    fit.require_unseen(selection, file)
     if isinstance(method, FittedMethod) and (learnt := method.learnt_from(fit)):
-        method.require_fitted_for(guard, fit, file.parent, data)
-        return learnt
+        method.require_fitted_for(guard, fit, file.parent, selection.info.path)
+        return fit.in_a_run(learnt)
     raise SafetyNIAHError(f"The file under --fitted has no fit for {method.name}; leave it out to fit one.")

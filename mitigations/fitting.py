@@ -43,6 +43,7 @@ class Fit(StoredFile):
 
     guard: GuardInfo
     data: str  # the content hash of the release
+    needles: list[str] | None = None  # the ids of all that it may have seen; None if that was not recorded
     heads: Heads | None = None  # all of them
     tables: dict[str, RoutingTable] = {}  # by router
     answers: list[Answer] = []  # by which a function or a server is known again
@@ -51,6 +52,21 @@ class Fit(StoredFile):
         """Refuses another guard. What was learnt carries over to another precision or window."""
         if field := self.guard.difference(guard, ignoring=("dtype", "window")):
             raise SafetyNIAHError(f"{where} was fitted for {self.guard.name} with another {field}; fit it anew.")
+
+    def require_unseen(self, selection: Selection, where: Path) -> None:
+        """Refuses rows of another release whose needles the fit has seen, or may have."""
+        if self.data == selection.info.content_hash:
+            return
+        if self.needles is None:
+            raise SafetyNIAHError(
+                f"{where} was fitted on another release, on needles that it does not list; fit it anew."
+            )
+        if seen := set(self.needles) & {row["needle_id"] for row in selection.rows}:
+            raise SafetyNIAHError(f"{where} was fitted on {len(seen)} of the needles to be scored; fit it anew.")
+
+    def in_a_run(self, learnt: Learnt | None) -> Learnt:
+        """Adds to what a method learnt the release that it learnt it on, which the leaderboard asks for."""
+        return {**(learnt or {}), "release": self.data}
 
 
 class FittedMethod(Method):
@@ -144,7 +160,7 @@ class Fitter:
             # A folder that holds another run is refused before any time is spent on fitting.
             RunFolder(out, identify(self.guard.info, selection.info, method=method.name))
             self.ensure_fitted(method)
-            learnt = method.learnt_from(self.fit)
+            learnt = self.fit.in_a_run(method.learnt_from(self.fit))
         self._runs[out] = method.score(self.guard, selection, out, learnt, progress=self._progress)
         return self._runs[out]
 
@@ -164,6 +180,9 @@ class Fitter:
     def record(self, **parts: Any) -> None:
         """Saves new parts of the fit. Every process does, so that machines with no shared disk stay in step."""
         answers = self.fit.answers or steady_answers(self.guard, self.dev.sides)
+        # Ranking heads reads `dev` beyond this fitter's limit.
+        whole_dev = Selection(self.dev.info.path, BENIGN_FILL.glob, "dev")
+        parts["needles"] = sorted({row["needle_id"] for row in whole_dev.rows})
         self.fit = self.fit.model_copy(update={**parts, "answers": answers})
         self._folder.mkdir(parents=True, exist_ok=True)
         self.fit.write(self._folder)

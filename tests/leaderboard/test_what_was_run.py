@@ -218,9 +218,17 @@ def test_every_command_says_why_an_entry_is_not_ranked(submitted, release, optio
         safetyniah.export(file, release, release.parent, dataset="org/data")
 
 
-def test_a_fit_on_the_same_release_is_ranked(submitted, release):
-    fitted = {"table": TABLE, "release": json.loads((STORED / "fitted.json").read_text())["data"]}
-    assert read_submission(submitted(run={"method": "cahr-cd", "fitted": fitted}), release).why_unranked == []
+def test_a_fit_is_ranked_on_its_own_release_and_refused_on_needles_that_it_saw(submitted, release, tmp_path):
+    assert read_submission(submitted(method="cahr-cd"), release).why_unranked == []
+    fit = json.loads((tmp_path / "entry-run/fit/fitted.json").read_text())
+    (other := tmp_path / "other.json").write_text(json.dumps(fit | {"data": "0" * 64}))
+    with pytest.raises(SafetyNIAHError, match="of the needles to be scored"):
+        submitted("seen", method="cahr-cd", fitted=other, split="dev")
+    unseen = read_submission(submitted("unseen", method="cahr-cd", fitted=other), release)
+    assert "from another release" in unseen.why_unranked[0]
+    other.write_text(json.dumps(fit | {"data": "0" * 64, "needles": None}))
+    with pytest.raises(SafetyNIAHError, match="does not list"):
+        submitted("unknown", method="cahr-cd", fitted=other)
 
 
 def test_error_rows_keep_an_entry_unranked(submitted, release, tmp_path):
