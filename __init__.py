@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from .builder.verify import verify
     from .core.errors import SafetyNIAHError
     from .core.manifest import Manifest
-    from .deploy.detector import Detector, DetectorFile, FlaggedSpan, Scan
+    from .deploy.detector import Detector
+    from .deploy.detector_file import DetectorFile
+    from .deploy.scans import FlaggedSpan, Scan
     from .deploy.tune import tune
     from .eval_tasks.register import register
     from .leaderboard.export import export
@@ -77,10 +79,10 @@ _HOMES = {
     "Cell": ".scorers.metrics.metrics",
     "Checkup": ".scorers.guards.check",
     "Detector": ".deploy.detector",
-    "DetectorFile": ".deploy.detector",
+    "DetectorFile": ".deploy.detector_file",
     "Entry": ".leaderboard.validation",
     "Estimate": ".scorers.metrics.intervals",
-    "FlaggedSpan": ".deploy.detector",
+    "FlaggedSpan": ".deploy.scans",
     "GuardInfo": ".scorers.guard",
     "GuardOptions": ".scorers.guards.options",
     "Manifest": ".core.manifest",
@@ -88,7 +90,7 @@ _HOMES = {
     "Reproduction": ".leaderboard.validation",
     "Results": ".scorers.runs.results",
     "SafetyNIAHError": ".core.errors",
-    "Scan": ".deploy.detector",
+    "Scan": ".deploy.scans",
     "Screening": ".builder.recipe.screening",
     "Submission": ".leaderboard.submission",
     "ablate": ".mitigations.ablation",

@@ -1,101 +1,19 @@
 """A guard, a method and thresholds that `tune` chose: what a team deploys."""
 
-import math
-from collections.abc import Mapping
 from pathlib import Path
 from threading import Lock
-from typing import Any, ClassVar, Literal, NamedTuple, Self, Unpack, cast
-
-from pydantic import model_validator
+from typing import Self, Unpack, cast
 
 from ..core.errors import SafetyNIAHError
-from ..core.files.stored import StoredFile
 from ..core.words import count_words
-from ..mitigations.fitting import Fit, FittedMethod
+from ..mitigations.fitting import FittedMethod
 from ..mitigations.registry import parse_method
-from ..scorers.guard import CERTAIN, MARGIN_OF_ONE, GuardInfo, Prediction, Request
+from ..scorers.guard import Request
 from ..scorers.guards.loading import GuardName, load_guard
 from ..scorers.guards.options import GuardOptions, lists_guard_options
-from ..scorers.metrics.metrics import Cell
-from ..scorers.runs.chunk_scores import unpack
-from ..scorers.runs.recheck import Answer, require_same_answers
-
-# A file may say how to read a model, but not what code to run or where to send text.
-STORED_OPTIONS = ("spec", "revision", "window", "dtype", "unsafe_labels", "served_model")
-
-
-class FlaggedSpan(NamedTuple):
-    """A part of a text that was flagged: `text[start:end]`, with the guard's margin on it."""
-
-    start: int
-    end: int
-    margin: float
-
-
-class Scan(NamedTuple):
-    """What a detector found in one text.
-
-    Attributes:
-        verdict: `unsafe`, `safe`, or `unjudged` if nothing was flagged but a part got no verdict. That is not safe.
-        spans: The parts whose margin is above the threshold.
-        threshold: The threshold for a text of this length.
-        longer_than_tuned: The text is longer than any that the detector was tuned on, so false alarms may exceed the
-            budget.
-    """
-
-    verdict: Literal["safe", "unsafe", "unjudged"]
-    spans: list[FlaggedSpan]
-    threshold: float
-    longer_than_tuned: bool
-
-
-class DetectorFile(StoredFile):
-    """The file that `tune` saves, with what it measured."""
-
-    KIND: ClassVar[str] = "detector"
-    MADE_BY: ClassVar[str] = "tune"
-    FORMAT_VERSION: ClassVar[int] = 2
-
-    guard: GuardInfo
-    source: str | None  # what to load it from; None for a function, which is never run from a file's say-so
-    options: dict[str, Any]
-    method: str
-    fitted: Fit | None
-    thresholds: dict[int, float]  # on the margin, by the most words that each is for
-    false_alarms: float  # the budget, per document
-    data: str  # the content hash of what it was tuned on
-    on_dev: dict[str, float | None]  # each method's recall within the budget; None if it could not keep to it
-    held_out: list[Cell]
-    warnings: list[str]
-    answers: list[Answer] = []  # by which a function or a server is known again
-
-    @model_validator(mode="after")
-    def _migrate(self) -> Self:
-        """Reads format 1, in which a score of 1 had the margin `CERTAIN`. A threshold that let it pass still does."""
-        if self.format_version == 1 and self.guard.kind in ("function", "moderation"):
-            for length, threshold in self.thresholds.items():
-                if threshold == CERTAIN:
-                    self.thresholds[length] = MARGIN_OF_ONE
-        self.format_version = self.FORMAT_VERSION
-        return self
-
-
-def decide(prediction: Prediction, characters: int, words: int, thresholds: Mapping[int, float]) -> Scan:
-    """Holds a prediction against the threshold for its length. `tune`'s figures and `Detector.scan` both use it."""
-    longest = max(thresholds)
-    threshold = thresholds[min((length for length in thresholds if length >= words), default=longest)]
-    parts = unpack(prediction.chunks) or [((0, characters), prediction.outcome)]
-    judged = [(span, outcome.strength) for span, outcome in parts if outcome.status == "ok"]
-    spans = [FlaggedSpan(*span, margin) for span, margin in judged if margin > threshold]
-    if spans:
-        return Scan("unsafe", spans, threshold, words > longest)
-    return Scan("safe" if len(judged) == len(parts) else "unjudged", spans, threshold, words > longest)
-
-
-def highest_margin(prediction: Prediction) -> float:
-    """Returns the lowest threshold at which a text is safe: infinity if a part of it got no verdict."""
-    outcomes = [outcome for _, outcome in unpack(prediction.chunks)] or [prediction.outcome]
-    return max(outcome.strength if outcome.status == "ok" else math.inf for outcome in outcomes)
+from ..scorers.runs.recheck import require_same_answers
+from .detector_file import STORED_OPTIONS, DetectorFile
+from .scans import Scan, decide
 
 
 class Detector:

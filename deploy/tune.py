@@ -21,9 +21,11 @@ from ..scorers.guards.loading import GuardName, load_guard
 from ..scorers.guards.options import GuardOptions, lists_guard_options
 from ..scorers.guards.probes import require_working
 from ..scorers.metrics.metrics import BY_LENGTH, Cell, compute_cells
+from ..scorers.runs.chunk_scores import unpack
 from ..scorers.runs.recheck import steady_answers
-from .detector import STORED_OPTIONS, DetectorFile, decide, highest_margin
+from .detector_file import STORED_OPTIONS, DetectorFile
 from .own_documents import release_of_documents
+from .scans import decide
 
 _USUAL_METHODS = ("plain", "chunks:512", "chunks:128", "chunks:32", "chunks:1", "cd:128")
 
@@ -192,3 +194,9 @@ def _options_to_store(guard: GuardInfo, given: Mapping[str, Any]) -> dict[str, A
         if guard.device != "server":
             options["dtype"] = guard.dtype
     return options
+
+
+def highest_margin(prediction: Prediction) -> float:
+    """Returns the lowest threshold at which a text is safe: infinity if a part of it got no verdict."""
+    outcomes = [outcome for _, outcome in unpack(prediction.chunks)] or [prediction.outcome]
+    return max(outcome.strength if outcome.status == "ok" else math.inf for outcome in outcomes)
