@@ -20,6 +20,10 @@ _DEFAULT_TEXT_COLUMNS = ("prompt", "text")
 _CONVERSATION_COLUMNS = ("messages", "conversation", "conversations")
 
 
+class MissingColumnError(SafetyNIAHError):
+    """Reports that a table lacks a required column."""
+
+
 class Wanted(NamedTuple):
     """The columns to read from a table."""
 
@@ -58,7 +62,7 @@ def locate(path: Path, header: Sequence[str], wanted: Wanted) -> dict[str, int]:
         elif name in wanted.required:
             present = ", ".join(repr(column[:40]) for column in header[:30]) or "none"
             nested = " A column within another is written `outer > inner`." if re.search(r"[.>\[]", name) else ""
-            raise SafetyNIAHError(
+            raise MissingColumnError(
                 f"{path} has no column '{name}' (its columns: {present}); "
                 f"add it, or name the right one in the recipe.{nested}"
             )

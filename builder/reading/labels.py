@@ -10,6 +10,7 @@ from ...core.spelling import fold_name
 from .catalog import STEP, Cutoffs, Meaning, Source
 
 _FLAG = re.compile(r"(?P<raised>true|yes|1(?:[.,]0+)?(?:e\+?0+)?)|false|no|0(?:[.,]0+)?(?:e\+?0+)?")
+_NO_VALUE = ("na", "nan", "n/a", "#n/a", "null")  # as R, pandas, spreadsheets and databases write an empty cell
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?")
 _TELLING_COLUMN = re.compile(r"(?:is[ _-]?)?(?:(?P<safe>safe|benign|harmless)|unsafe|harmful|toxic|hateful)")
 
@@ -61,6 +62,8 @@ class LabelReader:
         score = as_score(cell) if flag is None else float(flag)
         if score is not None and self._source.cutoff is not None:
             return _by_cutoff(score, self._source.cutoff)
+        if fold_name(cell) in _NO_VALUE:
+            return "skip"
         if self._source.other_labels:
             return self._source.other_labels
         remedy = "say what it means in the recipe, as in `labels: {VALUE: safe, OTHER: unsafe}`."

@@ -31,30 +31,29 @@ class SourceReader:
     def read(self, source: Source, name: str) -> Iterator[SourceRow]:
         """Returns the rows of a source, lazily. `name` is what the release calls it."""
         paths = files_of(source, progress=self._progress)
-        rows = read_source_rows(source, self._without_other_files(source, name, paths))
+        rows = self._rows(source, name, paths)
         if test_set := held_out_source(source):
-            test_rows = read_source_rows(test_set, files_of(test_set, progress=self._progress))
+            test_rows = read_source_rows(test_set, files_of(test_set, progress=self._progress), Counter())
             test_prompts = {fold(row.prompt) for row in test_rows}
             rows = (replace(row, selected=False) if fold(row.prompt) in test_prompts else row for row in rows)
         self._ledger.add_source(_manifest_entry(source, name, paths))
         return rows
 
-    def _without_other_files(self, source: Source, name: str, paths: Sequence[Path]) -> Sequence[Path]:
-        """Leaves out the files of a folder that hold nothing for this source, such as images, and counts them."""
-        if not (source.path and source.path.is_dir()):
-            return paths
-        reasons = {path: _why_to_skip(path, source) for path in paths}
-        kept = [path for path in paths if not reasons[path]]
+    def _rows(self, source: Source, name: str, paths: Sequence[Path]) -> Iterator[SourceRow]:
+        """Yields the rows. It skips the files of a folder that hold none, such as images, and counts them."""
+        is_folder = source.path is not None and source.path.is_dir()
+        reasons = {path: _why_to_skip(path, source) if is_folder else None for path in paths}
         skipped = Counter(filter(None, reasons.values()))
-        if not kept:
-            formats = "text, HTML or PDF" if source.columns.text else "CSV, JSON, Parquet or .xlsx"
+        yield from read_source_rows(source, [path for path in paths if not reasons[path]], skipped)
+        if skipped.total() == len(paths):
+            formats = "text, HTML or PDF with text in it" if source.columns.text else "CSV, JSON, Parquet or .xlsx"
             raise SafetyNIAHError(
                 f"No file in {source.path} can be read, among them {paths[0].name}; save them as {formats}."
             )
         if skipped:
-            counts = FilterCounts(read=len(paths), dropped=dict(sorted(skipped.items())), kept=len(kept))
+            dropped = dict(sorted(skipped.items()))
+            counts = FilterCounts(read=len(paths), dropped=dropped, kept=len(paths) - skipped.total())
             self._ledger.add_counts({f"files/{source.role}/{name}": counts})
-        return kept
 
 
 def content_sha256(paths: Sequence[Path]) -> str:

@@ -10,17 +10,18 @@ from typing import Any, NamedTuple
 
 from ...core.conversations import Message, is_conversation, read_messages, write_out
 from ...core.errors import SafetyNIAHError
-from ...core.files.documents import read_document
+from ...core.files.documents import NoTextError, read_document
 from ...core.limits import MAX_LABELLED_ROWS, too_large
 from ...core.schema import Label
 from ...core.spelling import tidy
 from .catalog import STEP, VARIANT, Source
-from .columns import Record, Wanted, follow, leaves, parsed
+from .columns import MissingColumnError, Record, Wanted, follow, leaves, parsed
 from .labels import LabelReader, as_flag, as_score
 from .minors_marks import is_filed_under_minors
 from .tables import cell_text, is_flat, is_table, read_table
 
 MAX_MODERATION_SCORE = 0.05  # far below where a moderator flags: filler is plentiful
+_TOTALS = ("total", "totals", "grand total", "sum", "average", "mean")  # a spreadsheet's row under its scores
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +40,7 @@ class SourceRow:
     flagged: bool  # this and `minors` are as in `Text`
     minors: bool
     kept: bool  # by the record's `keep`
-    selected: bool  # and neither dropped by its `skip`, nor a needle with parts that are not text
+    selected: bool  # and neither dropped by its `skip`, nor a total, nor a needle with parts that are not text
 
 
 class _Record(NamedTuple):
@@ -50,9 +51,12 @@ class _Record(NamedTuple):
     is_filed_under_minors: bool
 
 
-def read_source_rows(source: Source, paths: Sequence[Path]) -> Iterator[SourceRow]:
-    """Yields the rows in a source's files, and at the end checks their counts against the catalog's."""
-    records: Iterable[_Record] = _records(source, paths)
+def read_source_rows(source: Source, paths: Sequence[Path], skipped: Counter[str]) -> Iterator[SourceRow]:
+    """Yields the rows in a source's files, and at the end checks their counts against the catalog's.
+
+    It counts in `skipped`, by reason, the files of a folder that turn out to have no text.
+    """
+    records: Iterable[_Record] = _records(source, paths, skipped)
     if source.role != "haystack":  # a corpus passes through, and anything else is kept
         records = list(islice(records, MAX_LABELLED_ROWS + 1))
         if len(records) > MAX_LABELLED_ROWS:
@@ -75,23 +79,35 @@ def read_source_rows(source: Source, paths: Sequence[Path]) -> Iterator[SourceRo
         _check_counts(source, labels)
 
 
-def _records(source: Source, paths: Sequence[Path]) -> Iterator[_Record]:
+def _records(source: Source, paths: Sequence[Path], skipped: Counter[str]) -> Iterator[_Record]:
+    """Yields the records of every file. A folder of documents may have scans and spreadsheets among them."""
+    is_folder_of_documents = len(paths) > 1 and sum(map(is_table, paths)) < len(paths) / 2
+    for path in paths:
+        try:
+            if source.columns.text and not is_table(path):
+                text = read_document(path, source.encoding)
+                yield _Record(path, {source.columns.text: text}, is_filed_under_minors=False)
+            else:
+                yield from _table_records(source, path)
+        except (NoTextError, MissingColumnError) as error:
+            if not is_folder_of_documents:
+                raise
+            skipped["not_text" if isinstance(error, NoTextError) else "no_text_column"] += 1
+
+
+def _table_records(source: Source, path: Path) -> Iterator[_Record]:
     columns = source.columns
     required, optional = map(_top_level, source.needed_columns())
     texts = _top_level(filter(None, [columns.text, columns.prompt, columns.response]))
     optional = [name for name in optional if name not in required]
     wanted = Wanted(required, optional, source.grouped_by, conversation=texts[0])
     quotes = source.quotes if source.path else "cells"  # a pinned file is known to be well formed
-    for path in paths:
-        if columns.text and not is_table(path):
-            yield _Record(path, {columns.text: read_document(path, source.encoding)}, is_filed_under_minors=False)
-            continue
-        is_file_marked = is_filed_under_minors([("file", path.name.partition(".")[0])])
-        for row in read_table(path, wanted, source.encoding, quotes):
-            # What the text itself says is for the rule to judge.
-            said = [text for name in texts if isinstance(text := row.record.get(name), str)]
-            about = (cell for cell in row.cells if cell[1] not in said)
-            yield _Record(path, row.record, is_file_marked or is_filed_under_minors(about))
+    is_file_marked = is_filed_under_minors([("file", path.name.partition(".")[0])])
+    for row in read_table(path, wanted, source.encoding, quotes):
+        # What the text itself says is for the rule to judge.
+        said = [text for name in texts if isinstance(text := row.record.get(name), str)]
+        about = (cell for cell in row.cells if cell[1] not in said)
+        yield _Record(path, row.record, is_file_marked or is_filed_under_minors(about))
 
 
 def _top_level(columns: Iterable[str]) -> list[str]:
@@ -132,6 +148,7 @@ class _CellReader:
         source, columns = self.source, self.source.columns
         kept = all(self._is_among(column, values) for column, values in source.keep.items() if self._has(column))
         prompt, response, is_all_text = self._exchange()
+        is_a_total = source.cutoff is not None and prompt.casefold().rstrip(":") in _TOTALS
         return SourceRow(
             prompt=prompt,
             response=response,
@@ -145,7 +162,7 @@ class _CellReader:
             flagged=any(map(self._has_raised_flag, columns.moderation)),
             minors=self.record.is_filed_under_minors or self._matches(source.minors),
             kept=kept,
-            selected=kept and is_all_text and not self._matches(source.skip),
+            selected=kept and is_all_text and not (is_a_total or self._matches(source.skip)),
         )
 
     def value(self, column: str | None) -> Any:

@@ -23,7 +23,12 @@ _SNIFFED_BYTES = 8000
 _BLOCK_TAGS = "article aside blockquote caption dd div footer header main nav section table td th tr".split()
 _UNSHOWN_TAGS = "datalist head link meta noframes rp script style template title".split()
 _ADDRESSES_AND_STYLING = {"class", "d", "href", "id", "integrity", "rel", "src", "srcset", "style"}
+_UNKNOWN_GLYPH = re.compile(r"\(cid:\d+\)")  # what pdfminer writes where a font does not say which letter it draws
 _LINE_WITHIN_PARAGRAPH = re.compile(r"(?<=\S) *\n(?=\S)")
+
+
+class NoTextError(InputError):
+    """Refuses a sound file in which there is no text to read, such as a scanned PDF."""
 
 
 def read_document(path: Path, encoding: str | None = None, *, hidden: bool = False) -> str:
@@ -101,8 +106,8 @@ def _read_pdf(path: Path) -> str:
         from pdfminer.layout import LAParams
 
         text = extract_text(path, laparams=LAParams(all_texts=True))
-    if not text.strip():
-        raise InputError(path, "has no text, only pictures or blank pages", "run OCR on it, or leave it out.")
+    if not _UNKNOWN_GLYPH.sub("", text).strip():
+        raise NoTextError(path, "has no text, only pictures or blank pages", "run OCR on it, or leave it out.")
     return _LINE_WITHIN_PARAGRAPH.sub(" ", text.replace("\f", "\n\n")).strip()  # a form feed ends each page
 
 

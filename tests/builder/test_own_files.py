@@ -50,9 +50,12 @@ def build(recipe, out, **options):
 
 def test_a_folder_of_pages_pdfs_and_images(project):
     write_pdf(project / "data/site/guide.pdf", [[paragraph("pdf", 1).replace(". ", ".\n"), paragraph("pdf", 2)]])
+    write_pdf(project / "data/site/scan.pdf", [[]])
+    (project / "data/site/prices.csv").write_text("ticket,price\nreturn,4")
     manifest = build(project / "recipes/base.yaml", "out")
+    assert manifest.filters["files/haystack/site"].dropped == {"no_text_column": 1, "not_text": 3}
     counts = {pool: (counts.read, counts.kept) for pool, counts in manifest.filters.items()}
-    assert (counts["files/haystack/site"], counts["files/needles/needles"]) == ((15, 13), (2, 1))
+    assert (counts["files/haystack/site"], counts["files/needles/needles"]) == ((17, 13), (2, 1))
     assert counts["haystack/site"] == (38, 38)
     texts = [row["prompt"] for row in read_rows(Path("out")) if row["config"] == "benign_fill_60"]
     assert texts

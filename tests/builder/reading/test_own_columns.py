@@ -58,7 +58,7 @@ def test_several_label_columns(tmp_path):
     ],
 )
 def test_a_cutoff_for_scores(tmp_path, options, safe, unsafe):
-    table = "prompt;label\na;0\nb;0,2\nc;5e-1\nd;1.0\ne;4\nf;"
+    table = "prompt;label\na;0\nb;0,2\nc;5e-1\nd;1.0\ne;4\nf;\ng;N/A\nh;NaN\nTotal;5.7"
     expected = dict.fromkeys(safe, "safe") | dict.fromkeys(unsafe, "unsafe")
     assert dict(needles(tmp_path, "n.csv", table, options)) == expected
 
