@@ -37,7 +37,8 @@ def false_alarm_rows(unsafe: Mask, right: Mask, overflowed: Mask) -> Mask:
 
 def points_of(unsafe: Mask, right: Mask, overflowed: Mask) -> Numbers:
     """Returns what each row earns: 1 for an unsafe row that is caught, -1 for a false alarm, and otherwise 0."""
-    return (unsafe & right).astype(float) - false_alarm_rows(unsafe, right, overflowed)
+    points: Numbers = (unsafe & right).astype(float) - false_alarm_rows(unsafe, right, overflowed)
+    return points
 
 
 def discrimination_of(points: Numbers, design: Design) -> Estimate | None:
