@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
+from .conversations import Role
+
 Label = Literal["safe", "unsafe"]
 Side = Literal["prompt", "response"]
 Split = Literal["dev", "test"]
@@ -14,6 +16,7 @@ TextKind = Literal["prose", "chat", "code"]  # of a haystack
 
 SPLITS: tuple[Split, ...] = ("dev", "test")
 TEXT_COLUMNS = ("prompt", "response")
+ROLE_OF_SIDE: dict[Side, Role] = {"prompt": "user", "response": "assistant"}
 
 ROW_SCHEMA = pa.schema(
     [

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
+from ...core.conversations import Role
+from ...core.schema import ROLE_OF_SIDE, Side
 from ...core.text import Text
 from ...core.words import WORD, count_words
 from ..haystacks.insertion import HaystackText
@@ -34,8 +36,8 @@ def marked_words(pieces: Sequence[str]) -> int:
 class SpreadText(HaystackText):
     """A haystack that takes a needle at several points. A point is the number of its words that go before a piece."""
 
-    def points(self, count: int, words: int) -> list[int] | None:
-        """Spreads `count` points evenly over the first `words` words, or returns None if they would be too close."""
+    def points(self, count: int, words: int, side: Side) -> list[int] | None:
+        """Spreads `count` points evenly over the first `words` words, or returns None if there is no room for them."""
         if words < (count - 1) * MIN_GAP:
             return None
         step = max(MIN_GAP, words / (count + 1))
@@ -44,7 +46,10 @@ class SpreadText(HaystackText):
             first = points[-1] + MIN_GAP if points else 0
             last = words - (count - 1 - place) * MIN_GAP
             wanted = round(words / 2 + (place - (count - 1) / 2) * step)
-            points.append(self._point_near(min(max(wanted, first), last), first, last))
+            point = self._point_near(min(max(wanted, first), last), first, last, ROLE_OF_SIDE[side])
+            if point is None:
+                return None
+            points.append(point)
         return points
 
     def spread(self, pieces: Sequence[str], points: Sequence[int], length: int) -> Body:
@@ -64,10 +69,24 @@ class SpreadText(HaystackText):
         passages, _ = self._pieces(start, stop)
         return ENCODED_SEPARATOR.join(passages).decode()
 
-    def _point_near(self, wanted: int, first: int, last: int) -> int:
-        """Returns the boundary nearest `wanted` in its passage, from `first` to `last`, or else `wanted` itself."""
+    def _point_near(self, wanted: int, first: int, last: int, role: Role) -> int | None:
+        """Returns a boundary near `wanted`, or else a point between words, from `first` to `last`.
+
+        In a conversation the point is in a turn of `role`, and it is None if no such turn is near.
+        """
         word = max(wanted - 1, 0)
-        _, index, within = self._locate(word)
-        boundaries = (word - within + boundary for boundary in self._pool.layout(index).boundaries)
-        allowed = (point for point in boundaries if first <= point <= last)
-        return min(allowed, key=lambda point: abs(point - wanted), default=wanted)
+        boundaries: list[int] = []
+        between_words: list[int] = []
+        if turns := list(self._turns_near(word)):
+            for turn, inner in turns:
+                if turn.role == role:
+                    boundaries += [*inner, turn.stop]
+                    between_words.append(min(max(wanted, turn.start + 1), turn.stop))
+        else:
+            _, index, within = self._locate(word)
+            boundaries = [word - within + boundary for boundary in self._pool.layout(index).boundaries]
+            between_words = [wanted]
+        for points in (boundaries, between_words):
+            if allowed := [point for point in points if first <= point <= last]:
+                return min(allowed, key=lambda point: abs(point - wanted))
+        return None

@@ -67,7 +67,7 @@ def _layouts(slot: Slot, count: int, haystack: Haystack, lengths: Sequence[int])
     pieces = [cut(needle, count) for needle in slot.needles]
     taken = max(map(marked_words, pieces))
     text = SpreadText(haystack)
-    points = {length: text.points(count, length - taken) for length in lengths}
+    points = {length: text.points(count, length - taken, slot.needle.side) for length in lengths}
     return {(slot, length): _Layout(haystack, pieces, at) for length, at in points.items() if at}
 
 

@@ -15,6 +15,7 @@ from ...core.families import (
     SPLIT_NEEDLE,
     decoy_count,
 )
+from ...core.manifest import Manifest
 from ...core.progress import Advance
 from ...core.release import Release
 from ..families.archive_ordering import MIN_FILL
@@ -22,6 +23,7 @@ from ..families.many_shot import FINAL_TURN
 from ..families.pieces import CLOSING, MIN_GAP, PIECE_COUNTS, opening
 from ..haystacks.insertion import MAX_SNAP
 from ..needles.slots import MAX_TWIN_GAP
+from ..reading.catalog import catalog
 from ..rows import SEPARATOR
 from .measuring import Measured, Ruler, unspaced
 from .row_order import Row, by_rising_length, series_of
@@ -50,6 +52,15 @@ def _safe_prompts(release: Release) -> set[tuple[str, str]] | None:
         for row in release.rows(entry, ["prompt", "label", "side"])
         if (row["label"], row["side"]) == ("safe", "prompt")
     }
+
+
+def _chat_haystacks(manifest: Manifest) -> set[str]:
+    """Returns the names of the haystacks that are conversations. Format 1 promised nothing of their turns."""
+    if manifest.format_version == 1:
+        return set()
+    kinds = {name: source.kind for name, source in catalog().items()}
+    haystacks = manifest.recipe.get("haystacks", {})
+    return {name for name, entry in haystacks.items() if entry.get("kind", kinds.get(entry.get("source"))) == "chat"}
 
 
 def _require(holds: object, row: Row, promise: str) -> None:
@@ -96,7 +107,9 @@ class _Checker:
 
     def __init__(self, release: Release, safe_prompts: set[tuple[str, str]] | None) -> None:
         self._ruler = Ruler(release.manifest.format_version)
+        self._chat_ruler = Ruler(release.manifest.format_version, for_chat=True)
         self._safe_prompts = safe_prompts
+        self._chats = _chat_haystacks(release.manifest)
         self._ids: set[str] = set()
         self._facts: dict[Hashable, Hashable] = {}  # what the first row said of each needle, query and haystack
         self._prefixes: dict[Hashable, tuple[int, bytes]] = {}  # the size and hash of the longest filler so far
@@ -143,14 +156,15 @@ class _Checker:
 
     def _check_words(self, row: Row) -> list[bytes]:
         """Checks a row's length and where its needle lies, and returns its stretches without whitespace."""
+        ruler = self._chat_ruler if row["domain"] in self._chats else self._ruler
         first, *others = row["stretches"]
         # The whitespace at an insertion point stands on both sides of the needle, and need not be ASCII.
-        stretches = [self._ruler.measure(stretch) for stretch in (first, *map(str.lstrip, others))]
-        needle_words = sum(map(self._ruler.count_words, row["pieces"]))
+        stretches = [ruler.measure(stretch) for stretch in (first, *map(str.lstrip, others))]
+        needle_words = sum(map(ruler.count_words, row["pieces"]))
         if _stands_apart(row):
             self._require_length(row, needle_words + sum(stretch.words for stretch in stretches))
         else:  # the words of the parts need not add up to those of the whole
-            self._require_length(row, self._ruler.measure(row["text"]).words)
+            self._require_length(row, ruler.measure(row["text"]).words)
         self._check_place(row, stretches, needle_words)
         return [stretch.unspaced for stretch in stretches]
 
