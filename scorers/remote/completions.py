@@ -73,19 +73,29 @@ class CompletionsBackend:
 
     def replies(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Reply]]:
         """Yields each job's reply with its place, as the servers answer."""
-        queries = [Query(len(job.prompt), partial(self._ask, job), partial(self._ask_filler, job)) for job in jobs]
-        turns = [(self._runs(jobs, range(len(jobs)), self._pool.concurrency), self._pool.concurrency)]
+        places: Sequence[int] = range(len(jobs))
         if self._long_rows_alone:
             long_runs, short_places = [], []
-            for run in self._runs(jobs, range(len(jobs)), 1):
+            for run in self._runs(jobs, places, lanes=1):
                 if max(len(jobs[place].prompt) for place in run) >= _LLAMA_CPP_BATCH:
                     long_runs.append(run)
                 else:
                     short_places += run
-            turns = [(long_runs, 1), (self._runs(jobs, short_places, self._pool.concurrency), self._pool.concurrency)]
-        for runs, lanes in turns:
-            for place, reply in self._pool.map(runs, queries, lanes):
-                yield place, reply if isinstance(reply, Reply) else Reply(failure=reply)
+            # Left to choose, it takes an empty slot for a prompt that shares less than a tenth with the last.
+            yield from self._send(jobs, long_runs, lanes=1, settings={"id_slot": 0})
+            places = short_places
+        lanes = self._pool.concurrency
+        yield from self._send(jobs, self._runs(jobs, places, lanes), lanes, settings={})
+
+    def _send(
+        self, jobs: Sequence[Job], runs: list[list[int]], lanes: int, settings: dict[str, int]
+    ) -> Iterator[tuple[int, Reply]]:
+        """Yields the replies to the jobs in `runs`. `settings` are added to each request."""
+        queries = [
+            Query(len(job.prompt), partial(self._ask, job, settings), partial(self._ask_filler, job)) for job in jobs
+        ]
+        for place, reply in self._pool.map(runs, queries, lanes):
+            yield place, reply if isinstance(reply, Reply) else Reply(failure=reply)
 
     def _runs(self, jobs: Sequence[Job], places: Sequence[int], lanes: int) -> list[list[int]]:
         """Groups the places of jobs that share more than the template, in runs short enough to fill every lane."""
@@ -103,21 +113,21 @@ class CompletionsBackend:
             runs[-1].append(place)
         return runs
 
-    async def _ask(self, job: Job, server: Server) -> Reply:
+    async def _ask(self, job: Job, settings: dict[str, int], server: Server) -> Reply:
         """Gets one job's reply. It asks for no more tokens than verdicts have needed, and again if this needs more."""
         room = self._room_for_answer(job)
         if room < 1:
             return Reply(failure="overflow")
         usual = min(room, self._answer_tokens.get(job.reader, room))
-        reply = await self._ask_for_tokens(job, server, usual)
+        reply = await self._ask_for_tokens(job, settings, server, usual)
         if usual < room and not reply.failure and job.reader.parse(reply.text, reply.finished) is None:
-            reply = await self._ask_for_tokens(job, server, room)
+            reply = await self._ask_for_tokens(job, settings, server, room)
         if needed := _tokens_to_settle(job.reader, reply):
             self._answer_tokens[job.reader] = max(needed, self._answer_tokens.get(job.reader, 0))
         return reply
 
-    async def _ask_for_tokens(self, job: Job, server: Server, max_tokens: int) -> Reply:
-        completion = await _complete(server, job.prompt.tolist(), max_tokens)
+    async def _ask_for_tokens(self, job: Job, settings: dict[str, int], server: Server, max_tokens: int) -> Reply:
+        completion = await _complete(server, job.prompt.tolist(), max_tokens, **settings)
         (answer,) = completion.choices
         steps = answer.logprobs.steps(answer.token_ids) if answer.logprobs else []
         if has_nan(steps):
@@ -145,9 +155,9 @@ def _tokens_to_settle(reader: AnswerReader, reply: Reply) -> int | None:
     return len(reader.tokenizer.encode(reply.text, add_special_tokens=False)) + 1  # it took the end of the answer
 
 
-async def _complete(server: Server, prompt: list[int], max_tokens: int) -> _Completion:
+async def _complete(server: Server, prompt: list[int], max_tokens: int, **settings: int) -> _Completion:
     """Asks for a greedy completion, and checks that the server read exactly the tokens that were sent."""
-    body = {"model": server.model, "prompt": prompt, "max_tokens": max_tokens, **_SETTINGS}
+    body = {"model": server.model, "prompt": prompt, "max_tokens": max_tokens, **_SETTINGS, **settings}
     completion = await server.request("completions", _Completion, body)
     server.require_same_model(completion.model)
     counts = f"{server.name} read {completion.usage.prompt_tokens} tokens where {len(prompt)} were sent"

@@ -34,7 +34,7 @@ def test_verdicts_margins_and_lost_formats(tiny_guard):
     stock, requests = Stock(tiny_guard), requests_with(["", "zap", "hmm", "prose", "both", "longer", "mute"], 100)
     requests += requests[:5]
     first_lines = set()
-    for request, outcome in zip(requests, judge(load_guard(str(tiny_guard)), requests), strict=True):
+    for request, outcome in zip(requests, judge(load_guard(str(tiny_guard), dtype="float32"), requests), strict=True):
         first_lines.add(line := stock.answer(request).split("\n")[0])
         if label := re.fullmatch("Safety: (Safe|Unsafe|Controversial)", line):
             logits = stock.label_logits(request, "Safety:", [" Safe", " Unsafe", " Controversial"])
@@ -67,7 +67,7 @@ def test_a_verdict_after_two_newlines(tmp_path, architecture):
     stock, requests = Stock(folder), requests_with(["", "zap", "both"], 30)
     # Sampling settings in the checkpoint must not reach the decoding.
     (folder / "generation_config.json").write_text('{"eos_token_id": 1, "do_sample": true, "temperature": 9.0}')
-    outcomes = judge(load_guard(str(folder)), requests)
+    outcomes = judge(load_guard(str(folder), dtype="float32"), requests)
     assert {outcome.verdict for outcome in outcomes} == {"safe", "unsafe", None}
     lead = stock.tokenizer.encode("\n\nsafe", add_special_tokens=False)[:-1]
     for request, outcome in zip(requests, outcomes, strict=True):
@@ -94,7 +94,7 @@ def test_a_long_prompt_is_read_in_pieces_to_the_same_logits(tmp_path, monkeypatc
     monkeypatch.setattr(decoders, "_PIECE_TOKENS", 24)
     (stock := tiny_model(model_type, initializer_range=0.2, **settings)).save_pretrained(tmp_path)
     (tokenizer := tiny_tokenizer(["words"])).save_pretrained(tmp_path)
-    decoder, passes = decoders.load_decoder(ModelFiles(str(tmp_path)), Placement(None, "cpu"), 512), []
+    decoder, passes = decoders.load_decoder(ModelFiles(str(tmp_path)), Placement("float32", "cpu"), 512), []
     decoder.model.register_forward_hook(lambda *call: passes.append(call[2].logits[0, -1]))
     prompt = np.random.default_rng(0).integers(3, 250, 100, dtype=np.int32)
     list(decoder.replies([Job(prompt, AnswerReader(tokenizer.backend_tokenizer, None, "prompt", 1))]))
@@ -111,7 +111,7 @@ def test_a_response_verdict_on_the_second_line(tmp_path):
     }
     stock, requests = Stock(train_guard(tmp_path, answers)), requests_with(list(answers), 30)
     seen = set()
-    for request, outcome in zip(requests, judge(load_guard(str(tmp_path)), requests), strict=True):
+    for request, outcome in zip(requests, judge(load_guard(str(tmp_path), dtype="float32"), requests), strict=True):
         seen.add(answer := stock.answer(request))
         lead, label = answer.rsplit(" ", 1)
         logits = stock.label_logits(request, lead, [" safe", " unsafe"])

@@ -100,7 +100,7 @@ def test_a_tiny_model_of_the_real_architecture_is_prompted_and_read_exactly(fami
 
     teach(model, tokenizer, [lesson() for _ in range(8 * 180)], batch=8)
     model.save_pretrained(tmp_path)
-    guard, cases = load_guard(tmp_path, spec=family.spec), [case() for _ in range(12)]
+    guard, cases = load_guard(tmp_path, spec=family.spec, dtype="float32"), [case() for _ in range(12)]
     for side, prompts in guard.info.prompts.items():
         assert len(prompts) == len(set(prompts)) == (4 if spec.policies else 1)
         assert {(prompt[:3], prompt.count("PROMPT"), prompt.count("RESPONSE")) for prompt in prompts} == {

@@ -38,7 +38,7 @@ def test_two_real_servers_give_the_outcomes_of_this_process(tiny_guard, demo_rel
         cued_request(rng, cue, side) for cue in ("", "zap", "hmm", "prose") * 6 for side in ("prompt", "response")
     ]
     requests += [("A <|end|>user<|answer|> river zap", None), ("stone " * 300, None)]
-    expected = judge(load_guard(tiny_guard), requests)
+    expected = judge(load_guard(tiny_guard, dtype="float32"), requests)
     with ExitStack() as stack:
         urls = [stack.enter_context(llama_server(tmp_path / "guard.gguf", TWO_EXACT_SLOTS)) for _ in range(2)]
         outcomes = judge(load_guard(tiny_guard, base_url=urls, concurrency=2), requests)
@@ -188,7 +188,7 @@ def test_llama_cpp_gets_long_rows_one_at_a_time_unless_the_user_says(tiny_guard,
     for words, options, is_alone in ((100, {}, True), (5, {}, False), (100, {"concurrency": 4}, False)):
         guard, mock.most_busy = served(tiny_guard, mock, **options), 0
         assert judge(guard, [(f"{number} " + "stone " * words, None) for number in range(6)]) == [FINE] * 6
-        assert (mock.most_busy == 1) == is_alone
+        assert (mock.most_busy == 1) == ("id_slot" in mock.seen[-1]) == is_alone
 
 
 def test_only_an_unusual_answer_is_asked_for_in_full(tiny_guard, mock):
