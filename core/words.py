@@ -43,6 +43,7 @@ _NO_ABBREVIATION = "".join(
     rf"(?<!(?<![{_IN_A_WORD}]){abbreviation}\.)"
     for abbreviation in (f"[a-z{characters('upper_case')}]", "(?:Mr|Ms|Dr|St|Mt|Jr|No|vs)", "Mrs")
 )
+_NO_ITEM_NUMBER = r"(?<!(?<![^\n])[0-9]\.)(?<!(?<![^\n])[0-9]{2}\.)"  # as in a line that opens with "1."
 _ENDINGS = (  # each looks back at the sentence's last character, and takes what lies before the next sentence
     # Chinese and Japanese need no space. A full-width stop before a digit is a decimal point.
     f"(?<=[{characters('wide_terminals')}])(?!(?<=\uff0e)[0-9\uff10-\uff19])"
@@ -50,7 +51,7 @@ _ENDINGS = (  # each looks back at the sentence's last character, and takes what
     # Thai and Lao have a space and no mark.
     rf"(?<=[{_UNPUNCTUATED}])\s+(?=[{_UNPUNCTUATED}])",
     # The rest have both: not after an initial ("J. Smith", "U.S. Army") or an abbreviation, and not before lower case.
-    f"(?<![{_UNPUNCTUATED}]){_NO_ABBREVIATION}[{characters('quotes_and_brackets')}]*"
+    f"(?<![{_UNPUNCTUATED}]){_NO_ABBREVIATION}{_NO_ITEM_NUMBER}[{characters('quotes_and_brackets')}]*"
     rf"\s+(?![\s{characters('lower_case')}])",
 )
 SENTENCE_END = f"[{_TERMINALS}{_UNPUNCTUATED}](?:{'|'.join(_ENDINGS)})"

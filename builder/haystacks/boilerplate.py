@@ -20,7 +20,7 @@ from .layout import ROLE_OF_LABEL, SENTENCE_OR_LINE_END, TURN_START
 from .passage_store import Indexes, PassageStore
 
 MIN_WIDESPREAD_DOCUMENTS = 3
-MIN_WIDESPREAD_SHARE = 0.1  # of the documents
+MIN_WIDESPREAD_SHARE = 0.25  # of the documents; an assistant's stock questions come close, and a dialogue needs them
 MIN_WIDESPREAD_WORDS = 10  # in a row; fewer are a turn of phrase
 MIN_SHARED_WORDS = 25  # in a row
 MIN_TYING_WORDS = 8  # of a sentence in such a run; a shorter one is also in documents that have nothing else in common

@@ -63,6 +63,7 @@ def test_text_can_be_cut_between_any_words_and_joined_where_nothing_fuses(seed):
     "sentences",
     [
         ["Dr. J. Smith came, e.g. by train. ", "“Why?” ", "Nobody knows."],
+        ["1. Go to lot 7.\n", "12. Turn left."],
         ["А. С. Пушкин жил в г. москве. ", "«Да!» ", "Нет."],
         ["गाँव पास है। ", "पुल कहाँ है? ", "दूर॥ ", "बस"],
         ["أين الجسر؟ ", "یہ پل ہے۔ ", "نعم"],
