@@ -73,7 +73,7 @@ def test_a_file_that_is_no_text_is_named_and_a_glob_leaves_it_out(tmp_path, reci
     write_folder(tmp_path / "d", DOCUMENTS)
     whole = build(recipe_over(path="d")).filters["haystack/documents"].read
     (tmp_path / "d/scan.pdf").write_bytes(b"%PDF\xe2\xe3")
-    with pytest.raises(safetyniah.SafetyNIAHError, match=r"scan\.pdf is not UTF-8"):
+    with pytest.raises(safetyniah.SafetyNIAHError, match=r"scan\.pdf cannot be read as a PDF"):
         build(recipe_over(path="d"))
     assert 0 < build(recipe_over(path="d", glob="*.txt")).filters["haystack/documents"].read < whole
     with pytest.raises(safetyniah.SafetyNIAHError, match="no file that matches"):
