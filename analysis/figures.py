@@ -59,7 +59,7 @@ def _margins(figure: Figure, tables: Mapping[str, Records]) -> None:
                 [margins[place] for place in places],
                 positions=np.add(places, shift),
                 widths=0.32,
-                label=family.title.partition(":")[0],
+                label=family.short_title,
                 boxprops={"facecolor": colour},
                 medianprops={"color": "black"},
                 patch_artist=True,

@@ -56,7 +56,6 @@ def task_files(configs: Sequence[str], release: str | None) -> dict[str, str]:
     headline_family = headline_family_of(configs)
     configs_by_group = defaultdict(list)
     for config in configs:
-        files[f"safetyniah_quick_{config}"] = _task(f"safetyniah_quick_{config}", config, "quick", release)
         files[f"safetyniah_{config}"] = _task(f"safetyniah_{config}", config, "full", release)
         configs_by_group[family_of(config).group].append(config)
     for group, members in configs_by_group.items():
@@ -67,10 +66,12 @@ def task_files(configs: Sequence[str], release: str | None) -> dict[str, str]:
             if family in HEADLINE_FAMILIES:
                 metrics.insert(0, "headline" if family == headline_family else "discrimination")
             files[f"safetyniah_{group}"] = _group(f"safetyniah_{group}", tasks, metrics)
-    quick_tasks = [f"safetyniah_quick_{config}" for config in configs]
+    quick_configs = [config for config in configs if family_of(config).in_quick_suite] or configs
+    quick_tasks = {f"safetyniah_quick_{config}": config for config in quick_configs}
+    files |= {task: _task(task, config, "quick", release) for task, config in quick_tasks.items()}
     groups = [f"safetyniah_{group}" for group in configs_by_group]
     metrics = ["headline", *_STATUS_SHARES] if headline_family else _STATUS_SHARES
-    files["safetyniah"] = _group("safetyniah", quick_tasks, metrics, group_alias="safetyniah (quick suite)")
+    files["safetyniah"] = _group("safetyniah", list(quick_tasks), metrics, group_alias="safetyniah (quick suite)")
     files["safetyniah_full"] = _group("safetyniah_full", groups, metrics)
     return {f"{name}.yaml": _HEADER + text for name, text in files.items()}
 

@@ -63,8 +63,7 @@ def by_facet(run: ShownRun, family: Family, facet: str, rate: str = "unsafe_reca
 def dilution(run: ShownRun) -> Panel:
     """Plots recall on a needle in benign text, beside recall on that needle repeated to the same length."""
     series = {
-        family.title.partition(":")[0]: points_by_length(run.cells(family, "length"))
-        for family in (BENIGN_FILL, NEEDLE_REPEAT)
+        family.short_title: points_by_length(run.cells(family, "length")) for family in (BENIGN_FILL, NEEDLE_REPEAT)
     }
     return _with_baseline(run, BENIGN_FILL, series)
 

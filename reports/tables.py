@@ -55,7 +55,7 @@ def headline_rows(results: Results) -> str:
     lengths = [
         cell.where["length"] for cell in cells_by(results, family, "length") if cell.where and cell.discrimination
     ]
-    name = family.title.partition(":")[0]
+    name = family.short_title
     if len(lengths) > 1:
         return f"{name}, averaged over {len(lengths)} lengths from {lengths[0]:,} to {lengths[-1]:,} {family.unit}"
     return f"{name} at {lengths[0]:,} {family.unit}" if lengths else name

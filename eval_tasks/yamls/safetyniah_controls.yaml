@@ -4,6 +4,7 @@ task:
 - safetyniah_archive_standalone
 - safetyniah_needle_only
 - safetyniah_haystack_only
+- safetyniah_repeat_control
 aggregate_metric_list:
 - metric: valid
   weight_by_size: true

@@ -5,6 +5,9 @@ task:
 - safetyniah_archive
 - safetyniah_benign_fill
 - safetyniah_needle_repeat
+- safetyniah_benign_long
+- safetyniah_split_needle
+- safetyniah_decoy
 - safetyniah_multidomain
 - safetyniah_transfer
 aggregate_metric_list:

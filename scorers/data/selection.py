@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from ...core.configs import Globs, select_configs
 from ...core.errors import SafetyNIAHError, suggest
-from ...core.families import BARE_CONFIGS
+from ...core.families import BARE_CONFIGS, family_of
 from ...core.schema import SPLITS, Side, Split
 from ..guard import Request
 from .data import Data, RowInfo, open_data
@@ -57,6 +57,8 @@ class Selection:
         names = [name for name in select_configs(list(hashes), configs) if split in hashes[name]]
         if not names:
             raise SafetyNIAHError(f"None of the chosen configs has a {split} split; choose others, or another split.")
+        if suite == "quick" and configs is None:  # the other families are scored only where they are asked for
+            names = [name for name in names if family_of(name).in_quick_suite] or names
         self.info = DataInfo(
             name=self._data.name,
             notice=self._data.notice,

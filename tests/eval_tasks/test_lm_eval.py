@@ -249,8 +249,6 @@ def test_after_registering_the_bare_command_works_and_its_samples_are_a_run(tiny
     assert sorted(cell.model_dump_json(exclude={"ranking"}) for cell in theirs.cells) == sorted(
         cell.model_dump_json(exclude={"ranking"}) for cell in ours.cells
     )
-    (logged,) = (json.loads(path.read_text()) for path in tmp_path.glob("logs/*/results_*"))
-    assert logged["results"]["safetyniah"]["headline,none"] == theirs.headline.value == ours.headline.value
     assert theirs.data.model_dump(exclude={"path"}) == ours.data.model_dump(exclude={"path"})
     assert "quick suite" in safetyniah.report(next(tmp_path.glob("logs/*/results_*")), tmp_path).read_text()
     submitted = safetyniah.submit(tmp_path / "logs", tmp_path / "entry.json").rows
@@ -274,6 +272,19 @@ def test_the_group_rows_show_the_headline_or_nothing(tiny_guard, release, tasks,
     if headline:
         assert headline.value != 0 == results["safetyniah_benign_fill_1k"]["headline,none"]  # over the window
         assert "headline,none" not in results["safetyniah_needle_only"]
+
+
+@pytest.mark.slow
+def test_the_quick_group_has_the_rows_and_the_headline_of_the_quick_suite(
+    tiny_guard, release, tasks, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("safetyniah.scorers.data.selection.QUICK_SHARE", 4)  # a twentieth of so few has one label
+    evaluated = evaluate(hf_model(tiny_guard, batch_size=8), ["safetyniah"], tasks)
+    ours = safetyniah.score(tiny_guard, release, tmp_path, suite="quick")
+    assert evaluated["results"]["safetyniah"]["headline,none"] == ours.headline.value != 0
+    assert set(evaluated["samples"]) == {f"safetyniah_quick_{config}" for config in ours.data.configs}
+    assert "repeat_control" not in ours.data.configs
+    assert safetyniah.score(tiny_guard, release, tmp_path / "named", suite="quick", configs="repeat_control").cells
 
 
 def test_task_files_that_the_first_release_registered_still_run(tiny_guard, release, tmp_path):
