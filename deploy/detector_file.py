@@ -2,13 +2,14 @@
 
 from typing import Any, ClassVar, Self
 
-from pydantic import model_validator
+from pydantic import Field, PositiveInt, model_validator
 
 from ..core.files.stored import StoredFile
 from ..mitigations.fitting import Fit
 from ..scorers.guard import CERTAIN, MARGIN_OF_ONE, GuardInfo
 from ..scorers.metrics.metrics import Cell
 from ..scorers.runs.recheck import Answer
+from .thresholds import LEAST_GAIN, OWN_THRESHOLD, neighbours, threshold_at
 
 # A file may say how to read a model, but not what code to run or where to send text.
 STORED_OPTIONS = ("spec", "revision", "window", "dtype", "unsafe_labels", "served_model")
@@ -26,13 +27,37 @@ class DetectorFile(StoredFile):
     options: dict[str, Any]
     method: str
     fitted: Fit | None
-    thresholds: dict[int, float]  # on the margin, by the most words that each is for
+    thresholds: dict[PositiveInt, float] = Field(min_length=1)  # on the margin, at each tuned size; see `threshold_for`
+    growth: float = 1.0  # of the threshold past the longest size; at 1, the odds that it asks for grow as the text does
+    ceiling: float | None = None  # of that growth; None if it was not measured
     false_alarms: float  # the budget, per document
     data: str  # the content hash of what it was tuned on
     on_dev: dict[str, float | None]  # each method's recall within the budget; None if it could not keep to it
     held_out: list[Cell]
     warnings: list[str]
     answers: list[Answer] = []  # by which a function or a server is known again
+
+    def threshold_for(self, size: int) -> float:
+        """Returns the margin above which a text is flagged, given what `size_of` says of it."""
+        ceiling = self.ceiling
+        if ceiling is None:  # the highest that the guard is known to exceed
+            blind = self.blind_sizes()
+            ceiling = max([OWN_THRESHOLD, *(value for tuned, value in self.thresholds.items() if tuned not in blind)])
+        return threshold_at(size, self.thresholds, self.growth, ceiling)
+
+    def is_blind_at(self, size: int) -> bool:
+        """Says whether it catches next to nothing at this size. A text that it does not flag is then `unjudged`."""
+        return not self.blind_sizes().isdisjoint(neighbours(size, self.thresholds))
+
+    def blind_sizes(self) -> set[int]:
+        """Returns the tuned sizes at which it catches next to nothing. `tune` no longer saves a detector with any."""
+        blind = {size for size, threshold in self.thresholds.items() if not threshold < CERTAIN}
+        for cell in self.held_out:
+            if "length" in cell.where and cell.rates and (recall := cell.rates.strict.unsafe_recall):
+                false_alarms = cell.rates.strict.false_alarms
+                if recall.value < min(false_alarms.value if false_alarms else 0, self.false_alarms) + LEAST_GAIN:
+                    blind.add(int(cell.where["length"]))
+        return blind
 
     @model_validator(mode="after")
     def _migrate(self) -> Self:
