@@ -113,7 +113,7 @@ def _difference(original: Manifest, entries: Mapping[str, ConfigEntry]) -> str |
         f"These are not the rows of release {original.content_hash[:12]}: {len(changed)} of {len(shared)} configs "
         f"differ, such as {changed[0]}. Safetyniah {original.safetyniah_version} built that one in format "
         f"{original.format_version}, and this is {version('safetyniah')} with format {Manifest.FORMAT_VERSION}; "
-        "use the same version to get the same rows."
+        "only the version that built it gives its rows."
     )
 
 

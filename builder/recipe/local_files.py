@@ -31,9 +31,9 @@ _SUBFOLDERS = ("", "*/", "*/*/")  # how far below a folder a file is looked for
 def note_places(recipe: Recipe, folder: Path, sources: Sequence[SourceEntry]) -> None:
     """Notes where the files are that a build has read. `folder` is what the recipe's paths are relative to."""
 
-    def note(entry: Input, key: str) -> Input:
+    def note(entry: Input, name: str) -> Input:
         places = []
-        if (source := _source_of(entry, key, sources)) and (path := entry.resolve(folder).path):
+        if (source := _source_of(entry, name, sources)) and (path := entry.resolve(folder).path):
             places.append((source, path))
         if isinstance(entry, Archive) and (tokenizer := _tokenizer_of(sources)):
             places.append((tokenizer, folder / Path(entry.tokenizer).expanduser()))
@@ -50,14 +50,14 @@ def note_places(recipe: Recipe, folder: Path, sources: Sequence[SourceEntry]) ->
 def with_files_found(recipe: Recipe, manifest: Manifest, folders: Sequence[Path]) -> Recipe:
     """Returns the manifest's recipe, reading each local file where it is now. It looks in and below the `folders`."""
 
-    def find(entry: Input, key: str) -> Input:
+    def find(entry: Input, name: str) -> Input:
         if isinstance(entry, Archive) and (tokenizer := _tokenizer_of(manifest.sources)):
             copies = _candidates(Path(entry.tokenizer), tokenizer, folders)
             if _HUB_ID.fullmatch(entry.tokenizer):  # it is local only if both parts fit
                 copies = (path for path in copies if path.match(entry.tokenizer))
             if copy := next((path for path in copies if _tokenizer_sha256(path) == tokenizer.sha256), None):
                 entry = entry.model_copy(update={"tokenizer": str(copy)})  # otherwise it is a Hub id
-        if entry.path is None or (source := _source_of(entry, key, manifest.sources)) is None:
+        if entry.path is None or (source := _source_of(entry, name, manifest.sources)) is None:
             return entry
         changed = None
         for path in _candidates(entry.path, source, folders):
@@ -75,21 +75,30 @@ def with_files_found(recipe: Recipe, manifest: Manifest, folders: Sequence[Path]
     return found
 
 
-def _map_entries(value: Any, change: Callable[[Input, str], Input], key: str = "") -> Any:
-    """Returns a part of a recipe with `change` applied to each entry that names text, and to the key it is under."""
+def _map_entries(value: Any, change: Callable[[Input, str], Input], keys: tuple[str, ...] = ()) -> Any:
+    """Returns a part of a recipe, which is under `keys`, with each entry that names text changed.
+
+    `change` is given the entry, and what a manifest calls its source.
+    """
     if isinstance(value, BaseModel):
-        value = value.model_copy(update=_map_entries(dict(value), change))
-        return change(value, key) if isinstance(value, Input) else value
+        value = value.model_copy(update=_map_entries(dict(value), change, keys))
+        return change(value, _source_name(value, keys)) if isinstance(value, Input) else value
     if isinstance(value, dict):
-        return {name: _map_entries(item, change, name) for name, item in value.items()}
-    return [_map_entries(item, change, key) for item in value] if isinstance(value, list) else value
+        return {name: _map_entries(item, change, (*keys, name)) for name, item in value.items()}
+    return [_map_entries(item, change, keys) for item in value] if isinstance(value, list) else value
 
 
-def _source_of(entry: Input, key: str, sources: Sequence[SourceEntry]) -> SourceEntry | None:
+def _source_name(entry: Input, keys: Sequence[str]) -> str:
+    if isinstance(entry, Needles):
+        return entry.title
+    if isinstance(entry, Archive):
+        return entry.source
+    return keys[-1] if keys[0] == "haystacks" else "-".join(keys)  # as in `archive-filler`
+
+
+def _source_of(entry: Input, name: str, sources: Sequence[SourceEntry]) -> SourceEntry | None:
     """Returns what a manifest says of an entry, or None if its build did not read it."""
-    names = [entry.title] if isinstance(entry, Needles) else [key, entry.source]
-    in_role = {source.name: source for source in sources if source.role == entry.ROLE}
-    return next((in_role[name] for name in names if name in in_role), None)
+    return next((source for source in sources if (source.role, source.name) == (entry.ROLE, name)), None)
 
 
 def _tokenizer_of(sources: Sequence[SourceEntry]) -> SourceEntry | None:

@@ -120,6 +120,7 @@ def test_other_rows_than_the_manifests_never_pass_silently(project, caplog):
 
 @pytest.mark.slow
 def test_a_manifest_with_local_copies_of_sources_and_a_local_tokenizer(tmp_path, recipe, build):
+    recipe["archive"] |= {"filler": {"path": "chat.parquet", "source": "wildchat"}, "lengths": [256]}
     first = build(recipe, "deep/down/first")
     again = safetyniah.build(tmp_path / "deep/down/first/manifest.json", tmp_path / "second", progress=False)
     assert again.content_hash == first.content_hash
