@@ -7,6 +7,7 @@ import pytest
 import safetyniah
 from safetyniah import SafetyNIAHError
 from safetyniah.cli.main import main
+from safetyniah.scorers.data.selection import Selection
 from safetyniah.scorers.guard import Outcome, unsafe_if_any
 from safetyniah.scorers.guards.cost import Timing, estimate
 from safetyniah.scorers.guards.loading import load_guard
@@ -27,7 +28,7 @@ def test_it_shows_the_prompt_labels_window_accuracy_and_times(tiny_guard, demo_r
     checkup = safetyniah.check(tiny_guard, data=demo_release)
     assert sum(accuracy.of for accuracy in checkup.accuracy) == 32
     assert checkup.costs["quick"].seconds < checkup.costs["full"].seconds
-    assert checkup.costs["full"].rows == 532
+    assert checkup.costs["full"].rows == len(Selection(demo_release).rows) > 500
 
 
 @pytest.mark.slow

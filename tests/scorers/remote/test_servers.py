@@ -178,7 +178,7 @@ def test_a_server_needs_no_torch(tiny_guard, demo_release, mock, tmp_path):
     code = "import sys; sys.modules['torch'] = None; from safetyniah.cli.main import main; sys.exit(main())"
     arguments = ["score", tiny_guard, "--data", demo_release, "--out", tmp_path, "--limit", "1", "--base-url", mock.url]
     subprocess.run([sys.executable, "-c", code, *arguments], check=True)
-    assert len(predictions(tmp_path)) == 12
+    assert {row["status"] for row in predictions(tmp_path)} == {"ok", "overflow"}  # the guard has 512 positions
 
 
 def test_llama_cpp_gets_long_rows_one_at_a_time_unless_the_user_says(tiny_guard, mock, monkeypatch):
