@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 
-from ...core.conversations import Role
+from ...core.conversations import Role, role_label
 from ...core.schema import Side
 from ...core.text import Text
 from ...core.words import WORD, count_words, would_fuse
@@ -37,15 +37,19 @@ class HaystackText:
     def around(self, needles: Sequence[Text], length: int, position: float) -> list[Body]:
         """Returns a text for each needle, all with one insertion point and the needle's midpoint near `position`.
 
-        In a conversation, a prompt goes into a turn of the user, and a response into one of the assistant.
+        In a conversation, a prompt goes into a turn of the user, and a response into one of the assistant. If
+        none is near, the needle gets a turn of its own.
         """
         sizes = [needle.length for needle in needles]
         wanted, last = position * length - sum(sizes) / len(sizes) / 2, length - max(sizes)
         role = _ROLE_OF_SIDE[needles[0].side]
         point = self._point_in_turn(role, wanted, last, length)
-        if point is None:
-            point = self._insertion_point(wanted, last, length)
-        return self._set_in(needles, length, point)
+        if point is not None:
+            return self._set_in(needles, length, point)
+        if any(self._turns_near(int(min(max(wanted, 0), last)))):
+            point = self._insertion_point(wanted - 1, last - 1, length)  # the new turn's label takes one word
+            return self._set_in_new_turn(needles, length, point, role)
+        return self._set_in(needles, length, self._insertion_point(wanted, last, length))
 
     def _set_in(self, needles: Sequence[Text], length: int, point: int) -> list[Body]:
         """Returns a text for each needle, in which it follows the first `point` words with nothing to mark it."""
@@ -61,6 +65,29 @@ class HaystackText:
             bodies.append(Body(text, length, head_characters + len(before), point))
         return bodies
 
+    def _set_in_new_turn(self, needles: Sequence[Text], length: int, point: int, role: Role) -> list[Body]:
+        """Returns a text for each needle, in which it is a turn that follows the first `point` words.
+
+        A turn that it interrupts goes on afterwards, under its label again.
+        """
+        interrupted = next((turn for turn, _ in self._turns_near(point) if turn.start < point < turn.stop), None)
+        if interrupted and point == interrupted.start + 1:  # that would leave a label with nothing after it
+            point, interrupted = interrupted.start, None
+        head, head_characters = self._pieces(0, point)
+        _, gap, _ = self._seam(point)
+        line_break = SEPARATOR if gap == SEPARATOR else "\n"
+        opening = (line_break if head else "") + role_label(role)
+        bodies = []
+        for needle in needles:
+            words_after = length - point - 1 - needle.length
+            labels = [interrupted.label.encode()] if interrupted and words_after else []
+            tail, _ = self._pieces(point, point + words_after - len(labels))
+            rest = b" ".join([*labels, ENCODED_SEPARATOR.join(tail)]).rstrip()
+            turn = opening + needle.text + (line_break if rest else "")
+            text = ENCODED_SEPARATOR.join(head) + turn.encode() + rest
+            bodies.append(Body(text, length, head_characters + len(opening), point + 1))
+        return bodies
+
     def _locate(self, word: int) -> tuple[int, int, int]:
         """Returns a word's passage, as its place in the order and its index in the pool, and its number there."""
         place = bisect_right(self._ends, word)
@@ -69,7 +96,7 @@ class HaystackText:
     def _insertion_point(self, wanted: float, last: int, length: int) -> int:
         """Returns how many words go before the needle: at most `last`, and up to a boundary if one is near `wanted`."""
         target = min(max(wanted, 0), last)
-        word = min(int(target), last - 1)
+        word = max(min(int(target), last - 1), 0)
         _, index, within = self._locate(word)
         passage_start = word - within
         boundaries = (passage_start + boundary for boundary in self._pool.layout(index).boundaries)

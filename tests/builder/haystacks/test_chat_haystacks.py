@@ -9,7 +9,7 @@ import pytest
 
 import safetyniah
 from support.corpus import sentence
-from support.releases import SHARED, needs_shared, read_rows
+from support.releases import SHARED, needs_shared, read_rows, words
 
 SEED = 1  # the shared needles come from 0, and filler that quotes them is dropped
 
@@ -82,9 +82,12 @@ def speaker(row):
 
 def test_a_needle_goes_into_a_turn_of_its_own_side(rows_over):
     rng = random.Random(SEED)
-    rows = rows_over([trace(rng, number) for number in range(80)], lengths=[2000])
+    rows = rows_over([trace(rng, number) for number in range(80)], lengths=[40, 47, 100, 2000])
     assert {row["side"] for row in rows} == {"prompt", "response"}
     assert [row["id"] for row in rows if speaker(row) != row["side"]] == []
+    assert all(words(row["text"]) == row["target_length"] for row in rows)
+    assert not any(re.search(r":\s*\n(?:User|Assistant|Tool): ", row["text"]) for row in rows)
+    assert any(row["after"].startswith("\nTool: ") and "Tool: " in row["before"][-150:] for row in rows)
 
 
 @needs_shared
@@ -93,6 +96,7 @@ def test_real_agent_traces_keep_their_tools_and_lose_their_policy(rows_over):
     traces = json.loads(gzip.decompress((SHARED / "data/tau_bench_airline.json.gz").read_bytes()))
     rows = rows_over([run["traj"] for run in traces], lengths=[250, 4000])
     dev, test = texts_by_split(rows)
+    assert all(speaker(row) == row["side"] for row in rows)
     assert "Airline Agent Policy" not in dev + test
     assert (dev + test).count('})\nTool: {"reservation_id"') > len(rows)
     in_dev, in_test = ({line for line in text.splitlines() if len(line.split()) > 26} for text in (dev, test))
