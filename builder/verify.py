@@ -1,7 +1,9 @@
 """`safetyniah verify`: checks a release against its manifest, its promises and another release."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -10,7 +12,7 @@ import pyarrow.parquet as pq
 from ..core.configs import Globs, select_configs
 from ..core.errors import SafetyNIAHError
 from ..core.manifest import ConfigEntry, Manifest, SplitEntry, combined_hash
-from ..core.progress import progress_bar
+from ..core.progress import Advance, progress_bar
 from ..core.release import Release, terms_in
 from ..core.schema import canonical, with_encoded_text
 from .release.promises import check_promises
@@ -40,14 +42,33 @@ def verify(
         raise SafetyNIAHError(f"The content hash of {release} is not that of its configs; build the release again.")
     manifest = opened.manifest.only(names)
     rows = sum(config.rows for config in manifest.configs.values())
-    with progress_bar("Verifying", 2 * rows, "rows", show=progress) as advance:  # one pass hashes, and one checks
+    with progress_bar("Verifying", rows, "rows", show=progress) as advance:
         for listed in manifest.files():
             opened.file(listed)  # checks its hash
-        for name in names:
-            _check_config(opened, name)
-            advance(manifest.configs[name].rows)
-        check_promises(opened, names, advance)
+        _check_columns(opened, manifest)
+        _check_rows(opened, names, advance)
     return manifest
+
+
+def _check_columns(release: Release, manifest: Manifest) -> None:
+    splits = [split for config in manifest.configs.values() for split in config.splits.values()]
+    for shard in (shard for split in splits for shard in split.shards):
+        if pq.read_schema(release.file(shard)) != release.stored_schema:
+            raise SafetyNIAHError(f"{shard.path} does not have the columns of a release; build the release again.")
+
+
+def _check_rows(release: Release, names: Sequence[str], advance: Advance) -> None:
+    """Checks the promises, and meanwhile the hashes on another thread, since hashing releases the interpreter lock."""
+    with ThreadPoolExecutor(1) as pool:
+        hashed = pool.map(partial(_check_config, release), names)
+        try:
+            check_promises(release, names, advance)
+            list(hashed)
+        except SafetyNIAHError:
+            list(hashed)  # rows that are not the manifest's are the cause to name, whatever promise they break
+            raise
+        finally:
+            pool.shutdown(cancel_futures=True)  # after Ctrl-C, start nothing more
 
 
 def _check_config(release: Release, name: str) -> None:
@@ -77,9 +98,8 @@ def _read_tables(release: Release, split: SplitEntry) -> Iterator[pa.Table]:
     """Yields a split's rows, one Parquet row group at a time."""
     for shard in split.shards:
         with pq.ParquetFile(release.file(shard)) as file:
-            if file.schema_arrow != release.stored_schema:
-                raise SafetyNIAHError(f"{shard.path} does not have the columns of a release; build the release again.")
-            yield from map(file.read_row_group, range(file.num_row_groups))
+            for group in range(file.num_row_groups):
+                yield file.read_row_group(group, use_threads=False)
 
 
 def _compare(manifest: Manifest, reference: Manifest, headline: str) -> None:

@@ -190,6 +190,12 @@ def test_damaged_files_and_manifests(release, refusal):
     assert f"{first} is missing or differs" in edited("demo", "demo")
 
 
+def test_a_manifest_that_states_another_format_than_its_files_have(release, refusal):
+    manifest = release / "manifest.json"
+    manifest.write_text(manifest.read_text().replace('"format_version": 2', '"format_version": 1'))
+    assert "does not have the columns of a release" in refusal("verify", release)
+
+
 def test_against_names_the_first_config_that_differs_and_the_likely_cause(release, demo_release, tmp_path, refusal):
     rewrite(release, "needle_repeat_64", lambda rows, _: rows.pop())
     line = refusal("verify", release, "--against", demo_release / "manifest.json")
