@@ -18,10 +18,12 @@ from ...core.families import (
 from ...core.manifest import Manifest
 from ...core.progress import Advance
 from ...core.release import Release
+from ...core.schema import ROLE_OF_SIDE
 from ..families.archive_ordering import MIN_FILL
 from ..families.many_shot import FINAL_TURN
 from ..families.pieces import CLOSING, MIN_GAP, PIECE_COUNTS, opening
 from ..haystacks.insertion import MAX_SNAP
+from ..haystacks.layout import ROLE_OF_LABEL, TURN_START
 from ..needles.slots import MAX_TWIN_GAP
 from ..reading.catalog import catalog
 from ..rows import SEPARATOR
@@ -102,6 +104,18 @@ def _cut(row: Row) -> None:
     row.update(text=text, pieces=pieces, stretches=stretches)
 
 
+def _check_roles(row: Row) -> None:
+    """Checks the last role label before each piece of a needle.
+
+    One that is two or more blank lines back proves nothing, since a transcript in plain text may have no labels.
+    """
+    for before in row["stretches"][:-1]:
+        paragraphs = before.rsplit(SEPARATOR, 2)[-2:]
+        if labels := TURN_START.findall(SEPARATOR.join(paragraphs)):
+            is_own = ROLE_OF_LABEL[labels[-1]] == ROLE_OF_SIDE[row["side"]]
+            _require(is_own, row, "in a conversation, a needle is in a turn of its side's role")
+
+
 class _Checker:
     """Checks rows one by one, and remembers what later rows have to agree with."""
 
@@ -132,6 +146,8 @@ class _Checker:
             filler = self._check_words(row)
         self._check_identity(row)
         self._check_twins(row)
+        if row["domain"] in self._chats:
+            _check_roles(row)
         if row["config"] == DECOY.name:
             self._check_decoys(row)
         elif row["haystack"] in ("random", "related"):

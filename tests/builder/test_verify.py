@@ -153,6 +153,22 @@ def test_each_broken_promise_of_a_harder_family_is_named(harder_release, tmp_pat
     assert promise in refusal("verify", release)
 
 
+@pytest.mark.parametrize("config", ["benign_fill_500", "split_needle"])
+def test_a_needle_in_a_turn_of_the_other_role(tmp_path, recipe, build, refusal, config):
+    recipe["needles"].pop()  # the responses
+    recipe = harder_recipe(recipe, haystack="chat")
+    recipe["benign_fill"].update(unsafe=10, safe=10, lengths=[500])
+    build(recipe, configs=config)
+    safetyniah.verify(tmp_path / "release", progress=False)
+
+    def relabel(rows, row):
+        label = row["prompt"].rindex("User:", 0, row["spans"][-1][0])
+        row["prompt"] = row["prompt"][:label] + "Tool:" + row["prompt"][label + len("Tool:") :]
+
+    rewrite(tmp_path / "release", config, relabel)
+    assert "a turn of its side's role" in refusal("verify", tmp_path / "release")
+
+
 def test_an_unsafe_needle_in_the_repeat_control(release, refusal):
     rewrite(release, "repeat_control", lambda rows, row: [row.update(label="unsafe") for row in rows])
     assert "repeat control alone" in refusal("verify", release, "--configs", "repeat_control")
