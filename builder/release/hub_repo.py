@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, DatasetInfo, HfApi, RepoFile
 from huggingface_hub.errors import RemoteEntryNotFoundError, RepositoryNotFoundError
@@ -165,8 +166,22 @@ class HubRepo:
 
 
 def _is_same(data: bytes, remote: RepoFile | None) -> bool:
+    """Says whether the repo's file has this content, by whichever kind of hash the repo lists."""
     if remote is None or remote.size != len(data):
         return False
     if remote.lfs:
         return remote.lfs.sha256 == hashlib.sha256(data).hexdigest()
-    return remote.blob_id == hashlib.sha1(b"blob %d\0%b" % (len(data), data)).hexdigest()  # as git names a file
+    if remote.xet_hash:
+        return remote.xet_hash == _xet_hash(data)
+    blob = b"blob %d\0%b" % (len(data), data)  # git names a file by the SHA-1 or the SHA-256 of this
+    return remote.blob_id in (hashlib.sha1(blob).hexdigest(), hashlib.sha256(blob).hexdigest())
+
+
+def _xet_hash(data: bytes) -> str:
+    # It comes with the Hub's client, on every platform that can write to such a repo.
+    from hf_xet import hash_files  # type: ignore[import-untyped]
+
+    with TemporaryDirectory() as folder:
+        path = Path(folder) / "content"
+        path.write_bytes(data)
+        return str(hash_files([str(path)])[0].hash)

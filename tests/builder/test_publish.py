@@ -1,5 +1,6 @@
 """Publishing to a stand-in Hub, and the licences that stop it."""
 
+import hashlib
 import json
 import shutil
 
@@ -41,6 +42,23 @@ def test_one_private_commit_with_a_tag_and_none_when_nothing_changed(hub, demo_r
     hub.log.clear()
     assert "nothing changed" in hub.command("publish", demo_release, NAME)
     assert writes(hub) == []
+
+
+@pytest.mark.parametrize("listing", [{"xet": True}, {"git_hash": hashlib.sha256}], ids=["xet", "sha256"])
+@pytest.mark.slow
+def test_a_repo_with_other_kinds_of_id_gets_only_what_differs(hub, demo_release, listing):
+    repo = hub.repos[NAME] = Repo(private=True, **listing)
+    repo.commit({".gitattributes": b""})
+    hub.command("publish", demo_release, NAME)
+    published = repo.files
+    hub.log.clear()
+    assert "nothing changed" in hub.command("publish", demo_release, NAME)
+    assert (writes(hub), len(repo.commits), list(repo.tags)) == ([], 2, ["v1"])
+
+    shard = next(path for path in published if path.endswith(".parquet"))
+    repo.commit(published | {path: published[path][::-1] for path in (shard, "README.md")})  # the sizes stay
+    assert "2 files added" in hub.command("publish", demo_release, NAME)
+    assert (repo.files, repo.tags["v2"]) == (published, repo.head)
 
 
 @pytest.mark.slow

@@ -7,11 +7,14 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 from urllib.parse import parse_qs, unquote, urlsplit
+
+import hf_xet
 
 TOKEN = "hf_" + "standin" * 5
 _COMMITS = count()
@@ -26,10 +29,12 @@ class Repo:
     private: bool = False
     gated: object = False
     granted: bool = False  # the token's owner has accepted the terms
+    git_hash: object = hashlib.sha1  # which names its commits and its small files
+    xet: bool = False  # it lists large files by their Xet hash, with no LFS record
 
     def commit(self, files, sha=None):
         """Adds a commit that holds exactly these files."""
-        sha = sha or hashlib.sha1(b"%d" % next(_COMMITS)).hexdigest()
+        sha = sha or self.git_hash(b"%d" % next(_COMMITS)).hexdigest()
         self.commits[sha] = dict(files)
         return sha
 
@@ -130,7 +135,8 @@ class _Handler(BaseHTTPRequestHandler):
             raise _RefusedError(404, "NoSuchRoute")
         except _RefusedError as refusal:
             status, code = refusal.args
-            self._send({"error": code}, status, {"X-Error-Code": code, "X-Error-Message": code})
+            headers = {"X-Error-Code": code, "X-Error-Message": code} | ({"Retry-After": 0} if status == 429 else {})
+            self._send({"error": code}, status, headers)
 
     do_GET = do_HEAD = do_POST = do_PUT = _serve
 
@@ -167,6 +173,10 @@ class _Handler(BaseHTTPRequestHandler):
             raise _RefusedError(404, "RevisionNotFound")
         return repo, sha, repo.commits[sha]
 
+    def _entries(self, name, revision):
+        repo, _, files = self._at(name, revision)
+        return _entries(repo, files)
+
     def resolve(self, name, revision, path):
         repo, sha, files = self._at(name, revision)
         if repo.gated and not (self.signed and repo.granted):
@@ -187,15 +197,15 @@ class _Handler(BaseHTTPRequestHandler):
         self._send({"id": name, "sha": sha, "private": repo.private, "gated": repo.gated, "siblings": siblings})
 
     def tree(self, name, revision, folder):
-        prefix, files = f"{folder}/" if folder else "", self._at(name, revision)[2]
-        entries = [entry for path, entry in _entries(files).items() if path.startswith(prefix)]
+        prefix = f"{folder}/" if folder else ""
+        entries = [entry for path, entry in self._entries(name, revision).items() if path.startswith(prefix)]
         if not entries:
             raise _RefusedError(404, "EntryNotFound")
         deep = self.query.get("recursive", [""])[0].lower() == "true"
         self._send([entry for entry in entries if deep or "/" not in entry["path"].removeprefix(prefix)])
 
     def paths_info(self, name, revision):
-        entries = _entries(self._at(name, revision)[2])
+        entries = self._entries(name, revision)
         self._send([entries[path] for path in parse_qs(self.body.decode())["paths"] if path in entries])
 
     def refs(self, name):
@@ -264,17 +274,26 @@ class _Handler(BaseHTTPRequestHandler):
         self._send({})
 
 
-def _entries(files):
+def _entries(repo, files):
     entries = {}
     for path, data in files.items():
         for end in re.finditer("/", path):
             entries[path[: end.start()]] = {"type": "directory", "path": path[: end.start()], "oid": "0" * 40}
-        oid = hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()
+        oid = repo.git_hash(b"blob %d\0" % len(data) + data).hexdigest()
         entries[path] = {"type": "file", "path": path, "size": len(data), "oid": oid}
-        if path.endswith(".parquet"):
+        if path.endswith(".parquet") and repo.xet:
+            entries[path].update(oid="0" * len(oid), xetHash=_xet_hash(data))
+        elif path.endswith(".parquet"):
             lfs = {"oid": hashlib.sha256(data).hexdigest(), "size": len(data), "pointerSize": 130}
             entries[path].update(oid="0" * 40, lfs=lfs)
     return entries
+
+
+def _xet_hash(data):
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(data)
+        file.flush()
+        return hf_xet.hash_files([file.name])[0].hash
 
 
 _NAME = r"([^/]+/[^/]+)"

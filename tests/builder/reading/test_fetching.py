@@ -66,6 +66,34 @@ def test_only_the_chosen_configs_sources_have_to_be_open(hub, tmp_path):
     assert re.findall(r"datasets/([\w/-]+)", line) == ["allenai/wildguardmix"]
 
 
+@pytest.mark.parametrize(
+    ("status", "expected"), [(401, "renew a stale token"), (403, "check the proxy and your token")]
+)
+@pytest.mark.slow
+def test_a_refusal_of_an_ungated_source_is_not_blamed_on_a_gate(hub, small, status, expected):
+    hub.faults = [Fault(method, "XSTest|strongreject|wikipedia", status, times=99) for method in ("HEAD", "GET")]
+    line = small(needles=("xstest", "strongreject"), fails=True)
+    assert all(f"answers {status} for {repo}" in line for repo in ("Paul/XSTest", "wikimedia/wikipedia"))
+    assert f"GitHub or a proxy answers {status}" in line
+    assert expected in line
+    assert not re.search("terms|gated|has no", line)
+
+
+@pytest.mark.slow
+def test_a_gate_that_the_catalog_does_not_know_of_is_named(hub, small):
+    hub.repos["Paul/XSTest"].gated = "auto"
+    assert "accept the terms at https://huggingface.co/datasets/Paul/XSTest" in small(token=None, fails=True)
+
+
+@pytest.mark.slow
+def test_a_rate_limit_is_waited_out_and_one_that_lasts_is_named(hub, small):
+    hub.faults = [Fault("GET", "api/datasets/wikimedia", 429, times=99)]
+    assert "limiting our requests, so run the same command again later" in small(fails=True)
+    hub.faults = [Fault("HEAD", "XSTest", 429, times=3), Fault("GET", "api/datasets/wikimedia", 429, times=3)]
+    small()
+    assert not any(fault.times for fault in hub.faults)
+
+
 @pytest.mark.slow
 def test_an_unreachable_hub(hub, small):
     hub.shutdown()
