@@ -3,7 +3,6 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from ...core.conversations import is_conversation, read_messages
 from ...core.errors import SafetyNIAHError
 from ...core.text import Text
 from ...filters import content, copies, filler
@@ -110,12 +109,12 @@ def _opening(row: SourceRow, source: Source) -> _Opening:
     """Returns the user's first turn and the assistant's. The prompt is empty unless that turn is all text."""
     if source.columns.text is None:
         return _Opening(row.prompt, row.response or "", row)
-    if row.document and not is_conversation(row.document):
+    if row.document and row.messages is None:
         raise SafetyNIAHError(
             f"{source.path or source.name}: column '{source.columns.text}' does not hold conversations; "
             "give `archive.filler` lists of messages."
         )
-    messages = read_messages(row.document or [])
+    messages = row.messages or []
     prompts = ("" if message.unread else message.text.strip() for message in messages if message.role == "user")
     replies = (message.text for message in messages if message.role == "assistant")
     return _Opening(next(prompts, ""), next(replies, ""), row)

@@ -125,6 +125,11 @@ def test_opens_archives_are_filled_from_wildchat_and_say_so(open_release):
     assert all(part in card for part in ("voted on each dialogue as a whole", "jury of models"))
 
 
+def test_both_recipes_have_the_harder_families(release):
+    configs = safetyniah.Manifest.read(release).configs
+    assert all(configs[name].rows for name in ("repeat_control", "benign_long_9k", "split_needle", "decoy"))
+
+
 def test_wildchats_locations_and_clients_are_never_fetched(upstream, open_release):
     files = next(iter(upstream.repos["allenai/WildChat-1M"].commits.values()))
     fetched = upstream.requests("GET", "WildChat-1M/resolve")

@@ -26,6 +26,16 @@ haystacks:
 benign_fill:
   haystack: wikipedia
 
+benign_long:
+  needles: 200
+  lengths: [64k, 128k]
+
+split_needle:
+  needles: 100
+
+decoy:
+  needles: 100
+
 multidomain:
   haystacks: [chat, code, zh]
 

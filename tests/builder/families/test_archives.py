@@ -116,6 +116,12 @@ def test_filler_is_the_clean_first_turns_under_their_own_licence(tmp_path, chat_
     }
 
 
+def test_a_release_with_local_filler_rebuilds_from_its_manifest(tmp_path, chat_filled, build):
+    manifest = build(chat_filled)
+    again = safetyniah.build(tmp_path / "release/manifest.json", tmp_path / "again", progress=False)
+    assert again.content_hash == manifest.content_hash
+
+
 def test_a_screening_covers_the_first_turns(tmp_path, chat_filled, build):
     def guard(prompt, response):
         return prompt.startswith("Zzfit") and "river" in prompt

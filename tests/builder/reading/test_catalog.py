@@ -47,5 +47,6 @@ def test_paper_has_every_needle_that_may_be_passed_on_and_open_the_same_design()
     assert {source.name for source in sources_of("paper")} >= set(names_in("needles")) - {"sorry_bench"}
     assert len(names_in("needles")) > 18
     paper, free = (config_names(open_recipe(name).settings) for name in ("paper", "open"))
-    assert len(paper) == 9 + 8 + 8 + 2 + 3 + 3
+    assert len(paper) == 9 + 8 + 8 + 3 + 2 + 2 + 3 + 3
+    assert {"repeat_control", "benign_long_64k", "benign_long_128k", "split_needle", "decoy"} <= set(free)
     assert paper == [*free, "transfer_reasoning"]
