@@ -40,7 +40,9 @@ class Materials:
     @cached_property
     def needles(self) -> NeedlePool:
         """Every clean needle, with its split and position."""
-        return NeedlePool(self._clean_needles, self.recipe.positions, self.recipe.seed)
+        fill = self.recipe.benign_fill
+        unsafe_share = fill.unsafe / (fill.unsafe + fill.safe) if fill else 0.5  # the other sections take half of each
+        return NeedlePool(self._clean_needles, self.recipe.positions, self.recipe.seed, unsafe_share)
 
     @cached_property
     def marked_prompts(self) -> set[str]:
