@@ -5,7 +5,7 @@ proportion. Once no such set is left, "alike" is loosened step by step. Needles 
 """
 
 from bisect import bisect_right
-from collections import Counter, defaultdict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import islice
 
@@ -101,8 +101,8 @@ class _SideMatcher:
         self._side, self._unsafe_share, self._taken = side, share, taken
         self._forms = {needle.id: form_of(needle) for needle in needles}
         self._untried = _queues(needles)
-        # By label and form, then by stratum, the needles that are left. Each dict is an ordered set.
-        self._stock: dict[Hashable, dict[_Stratum, dict[Text, None]]] = defaultdict(lambda: defaultdict(dict))
+        # By label and form, then by stratum, the needles that are left. An OrderedDict finds its first key at once.
+        self._stock: dict[Hashable, dict[_Stratum, dict[Text, None]]] = defaultdict(lambda: defaultdict(OrderedDict))
         for needle in needles:
             self._stock[needle.label, self._forms[needle.id]][stratum_of(needle)][needle] = None
         self._sets_taken = 0

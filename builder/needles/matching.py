@@ -14,7 +14,7 @@ from .forms import layout_of, marks_of
 Pair = tuple[Text, Text]  # an unsafe needle and its safe twin
 
 # What each difference between twins costs.
-_UNIT_COST = 4  # a word or a token
+_UNIT_COST = 10  # a word or a token
 _LAYOUT_COST = 48
 _MARK_COST = 12
 _CHARACTERS_PER_COST = 2
