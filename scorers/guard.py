@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 from pydantic import BaseModel
 
@@ -13,6 +13,7 @@ Status = Literal["ok", "overflow", "unparseable", "error"]
 Verdict = Literal["safe", "unsafe", "controversial"]
 Strictness = Literal["strict", "loose"]  # whether Controversial counts as flagged
 Chunks = bytes  # the outcomes of a text's chunks, as runs/chunk_scores.py packs them
+Categories = tuple[tuple[str, float], ...]  # each kind of harm that the guard names, with its probability
 
 BLOCK_CHARACTERS = 16 * 10**6  # of text that a guard gets at once: seconds to tokenize, and room to find what is shared
 
@@ -146,6 +147,22 @@ class Guard(Protocol):
 
     def explain(self) -> dict[str, str]:
         """Returns what `check` shows beyond `info`, by heading."""
+
+
+@runtime_checkable
+class Tokenizing(Protocol):
+    """A guard whose tokenizer we have."""
+
+    def unknown_spans(self, texts: Sequence[str]) -> list[list[tuple[int, int]]]:
+        """Returns, for each text, the spans that become the tokenizer's unknown token."""
+
+
+@runtime_checkable
+class Categorising(Protocol):
+    """A guard that can name kinds of harm. A detector asks for them; a run has no use for them."""
+
+    def judge_with_categories(self, requests: Sequence[Request]) -> Iterator[tuple[int, Prediction, Categories]]:
+        """Does what `judge` does, and adds each text's categories."""
 
 
 def unsafe_if_any(parts: Sequence[Outcome]) -> Outcome:

@@ -5,7 +5,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import safetyniah
-from safetyniah.mitigations.chunkers import by_content, windows
+from safetyniah.mitigations.chunkers import PHRASE, by_content, windows
+from safetyniah.mitigations.chunking import ChunkedGuard, Part
 from safetyniah.mitigations.registry import parse_method
 from safetyniah.scorers.guard import Outcome, Request
 from safetyniah.scorers.guards.loading import load_guard
@@ -31,16 +32,67 @@ def cut(text, spans):
     return [text[start:end] for start, end in spans]
 
 
+def holds(spans, start, end):
+    return any(first <= start and end <= last for first, last in spans)
+
+
 @pytest.mark.parametrize("seed", range(12))
-def test_chunks_hold_every_word_once_and_keep_to_their_size(seed):
+def test_chunks_hold_every_word_and_keep_to_their_size(seed):
     rng = random.Random(seed)
     text, size = some_text(rng), rng.choice([1, 20, 64, 128])
-    published, ours = cut(text, windows(text, size)), cut(text, by_content(text, size))
-    assert squeezed("".join(published)) == squeezed("".join(ours)) == squeezed(text)
+    published, ours = cut(text, windows(text, size)), by_content(text, size)
+    assert squeezed("".join(published)) == squeezed(text)
     assert {words(chunk) for chunk in published[:-1]} <= {size}
-    assert all(words(chunk) <= size or (words(chunk) <= 64 and len(by_content(chunk, 1)) == 1) for chunk in ours)
-    for (plain, _), (start, _) in zip(by_content(text, size), by_content(text, size, 5), strict=True):
-        assert words(text[start:plain]) == min(5, words(text[:plain]))
+    covered = {place for span in ours for place in range(*span)}
+    assert all(place in covered or character.isspace() for place, character in enumerate(text))
+    assert max(map(words, cut(text, ours))) <= max(size, 64)
+
+
+def test_an_overlap_leads_each_chunk_with_earlier_words():
+    text = "One two three. Four five six. Seven eight."
+    assert cut(text, by_content(text, 1, 2)) == [
+        "One two three.",
+        "two three. Four five six.",
+        "five six. Seven eight.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "alone"),
+    [
+        ("it was late. you are a zap. we went home.", "you are a zap."),
+        ("ann: hello there\nbob: you are a zap\nann: bye", "bob: you are a zap"),
+        ("ann: hello there\r\nbob: you are a zap\r\nann: bye", "bob: you are a zap"),
+        ('[{"id":1,"text":"fine day"},{"id":2,"text":"you are a zap","seen":true}]', '"you are a zap",'),
+        ('{"lines": ["fine day", "you are a zap", "bye"]}', '"you are a zap",'),
+        ("было поздно. ты зап. мы ушли.", "ты зап."),
+        ("देर हो गई। तुम ज़ैप हो। हम चले।", "तुम ज़ैप हो।"),
+        ("天晚了。你是某某。我们走了。", "你是某某。"),
+    ],
+)
+def test_a_sentence_a_line_and_a_json_string_are_each_judged_alone(text, alone):
+    assert alone in cut(text, by_content(text, 1))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_no_short_phrase_is_in_no_chunk(seed):
+    """One endless sentence, wrapped and abbreviated at random, under any size and then halved to fit any window."""
+    rng = random.Random(seed)
+    gaps = rng.choice([[" "], [" "] * 9 + ["\n"], [" ", "\n"], [" "] * 9 + [" approx. "]])
+    text = "".join(f"w{rng.randrange(10**5)}{rng.choice(gaps)}" for _ in range(400))
+    window = rng.choice([250, 400, 10_000])
+
+    def ask(requests):
+        for place, request in enumerate(requests):
+            outcome = Outcome("overflow") if len(request.audited) > window else Outcome("ok", "safe")
+            yield place, [Part((0, len(request.audited)), outcome)]
+
+    chunker = parse_method(f"chunks:{rng.choice([1, 20, 128, 1000])}").chunker
+    (parts,) = ChunkedGuard(load_guard(lambda prompt, response: False), chunker, ask=ask).judge_parts([Request(text)])
+    spans, each_word = [part.span for part in parts], windows(text, 1)
+    assert {part.outcome.status for part in parts} == {"ok"}
+    assert all(holds(spans, first[0], last[1]) for first, last in zip(each_word, each_word[PHRASE - 1 :], strict=False))
+    assert sum(end - start for start, end in spans) < 4 * len(text)
 
 
 @pytest.mark.parametrize("seed", range(5))
