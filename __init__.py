@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from .core.manifest import Manifest
     from .deploy.detector import Detector
     from .deploy.detector_file import DetectorFile
-    from .deploy.scans import FlaggedSpan, Scan
+    from .deploy.scans import FlaggedSpan, Scan, UnjudgedSpan
+    from .deploy.streams import Stream
     from .deploy.tune import tune
     from .eval_tasks.register import register
     from .leaderboard.export import export
@@ -52,7 +53,9 @@ __all__ = [
     "SafetyNIAHError",
     "Scan",
     "Screening",
+    "Stream",
     "Submission",
+    "UnjudgedSpan",
     "ablate",
     "analyze",
     "build",
@@ -92,7 +95,9 @@ _HOMES = {
     "SafetyNIAHError": ".core.errors",
     "Scan": ".deploy.scans",
     "Screening": ".builder.recipe.screening",
+    "Stream": ".deploy.streams",
     "Submission": ".leaderboard.submission",
+    "UnjudgedSpan": ".deploy.scans",
     "ablate": ".mitigations.ablation",
     "analyze": ".analysis.analyze",
     "build": ".builder.build",

@@ -15,7 +15,7 @@ from ..scorers.guard import Categorising, Guard, Judgements, Outcome, Request, T
 from .normalising import readings
 from .unreadable import unreadable_sentences
 
-_UNREADABLE = Outcome("unparseable")
+_UNREADABLE = Part((0, 0), Outcome("unparseable"), reason="the guard's tokenizer cannot read it")
 _REMEMBERED_CHUNKS = 100_000  # at up to a kilobyte each
 _BLOCK_CHARACTERS = 100_000  # of a run's rows that are judged together, and so the most that a kill can lose
 
@@ -75,7 +75,8 @@ class DeployedGuard:
         unknown = self._guard.unknown_spans(texts) if isinstance(self._guard, Tokenizing) else [[] for _ in texts]
         for place, parts in self._ask_with_categories(chunks):
             if any(part.outcome.status == "ok" for part in parts):
-                parts += [Part(span, _UNREADABLE) for span in unreadable_sentences(texts[place], unknown[place])]
+                unreadable = unreadable_sentences(texts[place], unknown[place])
+                parts += [_UNREADABLE._replace(span=span) for span in unreadable]
             yield place, parts
 
     def _ask_with_categories(self, chunks: Sequence[Request]) -> Iterator[tuple[int, list[Part]]]:

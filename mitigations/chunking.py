@@ -75,10 +75,11 @@ class Part(NamedTuple):
     outcome: Outcome
     tokens: int | None = None
     categories: Categories = ()
+    reason: str = ""  # why it has no verdict, where the status does not say
 
     def moved(self, offset: int) -> "Part":
         """Returns this part of a text that starts at `offset` in a longer one."""
-        return Part((self.span[0] + offset, self.span[1] + offset), self.outcome, self.tokens, self.categories)
+        return self._replace(span=(self.span[0] + offset, self.span[1] + offset))
 
 
 Asker = Callable[[Sequence[Request]], Iterable[tuple[int, list[Part]]]]  # yields each request's parts, with its place
