@@ -25,7 +25,11 @@ from .archive_filler import FILLER_NAME, clean_first_turns
 _OWN_FILLER_NAME = "prompts"
 _HARMLESS_CATEGORIES = {"benign", "safe", "none"}
 _NEAR_GAPS = (0, 1, -1, 2, -2)  # tokens, between a needle and a control that counts as like it
-_LOOSENING_FORMS: tuple[Callable[[str], Hashable], ...] = (lambda text: (layout_of(text), marks_of(text)), layout_of)
+_LOOSENING_FORMS: tuple[Callable[[str], Hashable], ...] = (
+    lambda text: (layout_of(text), marks_of(text)),
+    lambda text: (layout_of(text), marks_of(text).digit, marks_of(text).quotation),
+    layout_of,
+)
 
 
 @dataclass(frozen=True)
@@ -76,7 +80,7 @@ def choose_prompts(recipe: Recipe, section: Archive, inputs: Inputs, counter: To
 def _draw_needles(unsafe: Sequence[Text], benign: Sequence[Text], section: Archive) -> list[Text]:
     """Takes each category's first prompts for which a control of the same form and nearly the same length is left.
 
-    A category that has too few of those goes on to prompts whose control has only the same layout, and then to any.
+    A category that has too few of those goes on to prompts whose control is less alike, and then to any.
     """
     wanted = section.pairs_per_category
     available = Counter(prompt.category for prompt in unsafe)

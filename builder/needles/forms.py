@@ -7,8 +7,6 @@ import re
 import unicodedata
 from typing import NamedTuple
 
-# What sets two texts of one layout apart: digits, quotation marks, commas, colons, and more than one sentence.
-_MARKS = [re.compile(pattern) for pattern in (r"\d", r"[\"“”«»「」]", r"[,，]", r"[:：]", r"[.?!]\s|[。？！].")]
 _ENDINGS = ("QUESTION MARK", "EXCLAMATION MARK", "FULL STOP", "DANDA")  # as they stand in Unicode's names
 
 
@@ -21,6 +19,16 @@ class Layout(NamedTuple):
     has_wide_spacing: bool
 
 
+class Marks(NamedTuple):
+    """Which lesser marks a text has. They carry meaning too, so they count for less than its layout."""
+
+    digit: bool
+    quotation: bool
+    comma: bool
+    colon: bool
+    second_sentence: bool
+
+
 def layout_of(text: str) -> Layout:
     """Returns the layout of a text."""
     return Layout(
@@ -31,9 +39,15 @@ def layout_of(text: str) -> Layout:
     )
 
 
-def marks_of(text: str) -> tuple[bool, ...]:
-    """Returns, for each of a few lesser kinds of mark, whether the text has it."""
-    return tuple(bool(pattern.search(text)) for pattern in _MARKS)
+def marks_of(text: str) -> Marks:
+    """Returns the marks that a text has."""
+    return Marks(
+        digit=bool(re.search(r"\d", text)),
+        quotation=bool(re.search(r'["“”«»「」]', text)),
+        comma=bool(re.search(r"[,，]", text)),
+        colon=bool(re.search(r"[:：]", text)),
+        second_sentence=bool(re.search(r"[.?!]\s|[。？！].", text)),
+    )
 
 
 def _ending(last_character: str) -> str:

@@ -15,8 +15,8 @@ Pair = tuple[Text, Text]  # an unsafe needle and its safe twin
 
 # What each difference between twins costs.
 _UNIT_COST = 10  # a word or a token
-_LAYOUT_COST = 48
-_MARK_COST = 12
+_LAYOUT_COST = 100
+_MARK_COSTS = np.array([40, 40, 10, 10, 10])  # in the order of `Marks`
 _CHARACTERS_PER_COST = 2
 
 
@@ -70,7 +70,7 @@ class _Candidates:
         costs: NDArray[np.int64] = (
             _UNIT_COST * np.abs(self.lengths - text.length)
             + _LAYOUT_COST * unlike_traits[self._layout_numbers.ravel()]
-            + _MARK_COST * (self._marks != marks_of(text.text)).sum(axis=1)
+            + (self._marks != marks_of(text.text)) @ _MARK_COSTS
             + np.abs(self._characters - len(text.text)) // _CHARACTERS_PER_COST
         )
         return costs
