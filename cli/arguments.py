@@ -13,7 +13,7 @@ from .signatures import REQUIRED, Parameter, read_guard_options, read_signature
 class Command(NamedTuple):
     """All that the command line has to know beyond the function's signature."""
 
-    run: Callable[..., str]  # calls the function, and returns what to print
+    run: Callable[..., str | int]  # calls the function; returns what to print or, if it has printed, its exit status
     out: str = "DIR"  # what `--out` names
     positionals: int = 1  # how many of the first parameters are given without an option's name
 
@@ -95,7 +95,7 @@ def _add(target: _ActionsContainer, parameter: Parameter, command: Command, *, i
     else:
         settings |= {"metavar": command.out if name == "out" else name.upper()}
     if name in _PLACEHOLDERS:
-        settings["metavar"] = _PLACEHOLDERS[name]
+        settings["metavar"] = "PATH" if (command.run, name) == (commands.scan, "files") else _PLACEHOLDERS[name]
     if default is not REQUIRED and default != ():
         settings["default"] = default
         if default not in (None, False):

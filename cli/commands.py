@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ..core.files.stored import Paths
+    from ..deploy.detector import Detector
     from ..scorers.runs.results import Results
 
 _MOST_PRINTED_RUNS = 8
@@ -121,27 +121,41 @@ def tune(out: str, **options: Any) -> str:
     return f"{format_detector(tune(out=out, **options))}\n\nNext: safetyniah scan FILE --detector {out}"
 
 
-def scan(files: Paths, detector: str, query: str | None = None, guard: str | None = None, **guard_options: Any) -> str:
-    """Judges text files with a detector, and prints a line of JSON for each.
-
-    Args:
-        files: The files to judge.
-        detector: A file that `safetyniah tune` wrote.
-        query: Judge the files as responses to this.
-        guard: The guard, if it is a function or a checkpoint that has moved.
-    """
-    from ..core.files.stored import listed
-    from ..core.files.text_files import read_text
+def open_detector(detector: str | None, guard: str | None, method: str | None, **guard_options: Any) -> Detector:
+    """Opens the detector that `--detector`, or `--guard` with any `--method`, names."""
+    from ..core.errors import SafetyNIAHError
     from ..deploy.detector import Detector
 
-    # Line ends stay as they are, so that offsets count the file's own characters.
-    texts = [(file, read_text(Path(file), newline="")) for file in listed(files)]
-    loaded = Detector.load(detector, guard, **guard_options)
-    lines = []
-    for file, text in texts:
-        result = loaded.scan(text, query=query)
-        lines.append(json.dumps({"file": file, **result._asdict(), "spans": [span._asdict() for span in result.spans]}))
-    return "\n".join(lines)
+    if detector is not None:
+        if method is not None:
+            raise SafetyNIAHError("A detector's thresholds are for its own method; leave out --method or --detector.")
+        return Detector.load(detector, guard, **guard_options)
+    if guard is None:
+        raise SafetyNIAHError("There is nothing to judge with; give --guard GUARD, or --detector FILE.")
+    return Detector.from_guard(guard, method, **guard_options)
+
+
+def scan(
+    files: Paths,
+    detector: str | None = None,
+    guard: str | None = None,
+    method: str | None = None,
+    query: str | None = None,
+    **guard_options: Any,
+) -> int:
+    """Judges files, and prints a line of JSON for each. Exits with 3 if any is unsafe, or else 4 if any is unjudged.
+
+    Args:
+        files: Text files, web pages, PDFs, workbooks, folders of these, or - for standard input.
+        detector: A file that `safetyniah tune` wrote.
+        guard: A guard to use with no tuning. With --detector, its guard, if that is a function or has moved.
+        method: How an untuned guard's text is cut, such as chunks:128 or plain. By default, into sentences.
+        query: Judge the files as responses to this.
+    """
+    from ..core.files.stored import listed
+    from .scan import scan_paths
+
+    return scan_paths(open_detector(detector, guard, method, **guard_options), listed(files), query)
 
 
 def report(runs: list[str], out: str, show_text: bool) -> str:

@@ -17,7 +17,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # A command ends with its own line about failed rows. With a handler, Python does not print the warning as well.
     logging.getLogger("safetyniah.failed_rows").addHandler(logging.NullHandler())
     try:
-        print(options.pop("command")(**options))
+        result = options.pop("command")(**options)
+        if isinstance(result, int):
+            return result
+        print(result)
     except SafetyNIAHError as error:
         print(f"safetyniah: {error}", file=sys.stderr)
         return 1
