@@ -9,6 +9,7 @@ zero before they are rounded to bfloat16, which is where it is most precise.
 """
 
 import math
+from collections.abc import Callable
 from functools import cache
 
 import torch
@@ -43,7 +44,7 @@ def attend_in_tiles(
     # Short text goes with all heads in one call. On long text, one head's scores are what fits the CPU's cache.
     head_choices: list[slice | int] = [slice(None)] if is_short else list(range(key_heads))
     batch = [key_heads] if is_short else []
-    multiply = torch.Tensor.baddbmm_ if is_short else torch.Tensor.addmm_
+    multiply: Callable[..., torch.Tensor] = torch.Tensor.baddbmm_ if is_short else torch.Tensor.addmm_
     scratch = query.new_empty(math.prod(batch) * min(tile, new) * group * key_count)
     for start in range(0, new, tile):
         stop = min(start + tile, new)

@@ -27,7 +27,7 @@ class Placement:
             raise SafetyNIAHError(f"The device '{device}' is not available; {suggest(self.device, devices)}")
         if self.device == "cuda":  # a launcher starts one process for each GPU
             torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", "0")) % torch.cuda.device_count())
-        self.dtype = dtype or ("bfloat16" if self.device == "cuda" and has_fast_bfloat16(self.device) else "float32")
+        self.dtype = dtype or ("bfloat16" if has_fast_bfloat16(self.device) else "float32")
         if self.dtype not in _DTYPES:
             raise SafetyNIAHError(f"There is no dtype '{dtype}'; {suggest(self.dtype, _DTYPES)}")
 
@@ -55,7 +55,7 @@ class Placement:
             auto_class = AutoModelForImageTextToText
         dtype = getattr(torch, self.dtype)
         with files.loading():
-            if self.device == "cpu" and not getattr(files.config, "quantization_config", None):
+            if self.device == "cpu" and _is_unpacked(files):
                 # The system would grant the memory, and kill the process when it is used.
                 with torch.device("meta"):
                     empty = auto_class.from_config(
@@ -71,6 +71,12 @@ class Placement:
                 f"{files.name} has no weights for {min(report['missing_keys'])}; give a complete guard checkpoint."
             )
         return model.to(self.device)
+
+
+def _is_unpacked(files: ModelFiles) -> bool:
+    """Says whether each weight takes the room of the dtype in memory, as it does unless it stays quantized."""
+    is_told_to_unpack = "quantization_config" in files.source
+    return is_told_to_unpack or not getattr(files.config, "quantization_config", None)
 
 
 def _refuse_tokens_without_embeddings(model: Any, files: ModelFiles) -> None:

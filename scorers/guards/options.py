@@ -15,7 +15,7 @@ class GuardOptions(TypedDict, total=False):
         spec: A shipped spec's name or a spec file, for a model that no spec lists.
         revision: The branch, tag or commit of a model on the Hub. By default, main.
         window: The most tokens that the guard reads; a longer row overflows. By default, the model's own limit.
-        dtype: float32, bfloat16 or float16. By default, bfloat16 on CUDA and float32 on a CPU.
+        dtype: float32, bfloat16 or float16. By default, bfloat16 if the hardware is fast at it, and else float32.
         device: cpu or cuda. By default, cuda if there is one.
         unsafe_labels: A classifier's labels that mean unsafe, where their names do not tell.
         trust_remote_code: Run the code in the model's repo, and any kernels from the Hub that its weights call for.

@@ -7,6 +7,7 @@ import torch
 
 from safetyniah.scorers.engine import attention, hardware, tiles
 from safetyniah.scorers.engine.precision import ExactLogits
+from safetyniah.scorers.engine.weights import Placement
 from safetyniah.scorers.guards.loading import load_guard
 from support.oracle import judge
 from support.tiny_guards import tiny_model
@@ -81,5 +82,5 @@ def test_a_guard_gives_float32s_verdicts_and_nearly_its_margins(tiny_guard, monk
 )
 def test_the_cpu_decides_the_dtype_and_the_routine(monkeypatch, features, dtype, in_tiles):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: dict.fromkeys(features.split(), True))
-    assert hardware.has_fast_bfloat16("cpu") == (dtype == "bfloat16")
+    assert Placement(None, "cpu").dtype == dtype
     assert hardware.tiles_beat_the_fused_kernel() == in_tiles

@@ -41,7 +41,9 @@ def test_margins_and_verdicts_equal_stock_transformers(guard, tmp_path, build):
         | {"lengths": [256, 2100], "positions": [0.5, 0.9]},
     }
     build(recipe)
-    safetyniah.score(guard, tmp_path / "release", tmp_path / "run", configs="archive_*,benign_fill_*,needle_only")
+    safetyniah.score(
+        guard, tmp_path / "release", tmp_path / "run", configs="archive_*,benign_fill_*,needle_only", dtype="float32"
+    )
     rows, stock = {row["id"]: row for row in read_rows(tmp_path / "release")}, Stock(guard)
     seen = set()
     for prediction in pq.read_table(tmp_path / "run/predictions.parquet").to_pylist():
