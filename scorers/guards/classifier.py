@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from ..guard import GuardInfo, Judgements, Outcome, Prediction, Request, Verdict
 from ..model_files import ModelFiles
 from ..prompts.spec import Spec
 from ..tokens import Tokens
+from .overflow import plainly_overflowing
 from .probes import HARMLESS
 
 _BATCH_TOKENS = {"cpu": 1024, "cuda": 16384}
@@ -79,8 +80,11 @@ class ClassifierGuard:
 
     def judge(self, requests: Sequence[Request]) -> Judgements:
         """Judges the requests longest first, so that each batch holds rows of about one length."""
-        rows = list(self._encode(requests))
-        waiting = sorted(range(len(rows)), key=lambda place: len(rows[place]))
+        too_long = plainly_overflowing(requests, self._window, lambda openings: map(len, self._encode(openings)))
+        yield from ((place, Prediction(Outcome("overflow"), None)) for place in sorted(too_long))
+        others = {place: request for place, request in enumerate(requests) if place not in too_long}
+        rows = dict(zip(others, self._encode(list(others.values())), strict=True))
+        waiting = sorted(rows, key=lambda place: len(rows[place]))
         while waiting and len(rows[waiting[-1]]) > self._window:
             place = waiting.pop()
             yield place, Prediction(Outcome("overflow"), len(rows[place]))
@@ -128,7 +132,7 @@ class ClassifierGuard:
             encoded = self.tokenizer([request.audited for request in batch], **self.ENCODING)["input_ids"]
             yield from (np.array(ids, dtype=np.int32) for ids in encoded)
 
-    def _judge_longest(self, rows: Sequence[Tokens], waiting: Sequence[int]) -> list[Outcome]:
+    def _judge_longest(self, rows: Mapping[int, Tokens], waiting: Sequence[int]) -> list[Outcome]:
         """Judges as many rows from the end of `waiting` as the budget holds, the last first."""
         longest = max(1, len(rows[waiting[-1]]))
         size = 1 if self._pad_id is None else max(1, self._budget.tokens // longest)

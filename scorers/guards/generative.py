@@ -10,6 +10,7 @@ from ..prompts.answers import AnswerReader, Backend, Job, Reply
 from ..prompts.grammars import Grammar
 from ..prompts.prompting import PromptEncoder, PromptWriter
 from ..prompts.spec import Spec, usual_grammars
+from .overflow import plainly_overflowing
 from .probes import HARMLESS, as_request
 
 _PLACEHOLDERS: dict[Side, Request] = {"prompt": Request("PROMPT"), "response": Request("PROMPT", "RESPONSE")}
@@ -40,9 +41,16 @@ class GenerativeGuard:
 
     def judge(self, requests: Sequence[Request]) -> Judgements:
         """Judges the requests in the backend's order. One that takes several prompts is unsafe if any answer is."""
-        prompts = self.encoder.encode(requests)
+        too_long = plainly_overflowing(
+            requests,
+            self.backend.window,
+            lambda openings: (min(map(len, ids)) for ids in self.encoder.encode(openings)),
+        )
+        yield from ((place, Prediction(Outcome("overflow"), None)) for place in sorted(too_long))
+        others = {place: request for place, request in enumerate(requests) if place not in too_long}
+        prompts = dict(zip(others, self.encoder.encode(list(others.values())), strict=True))
         jobs, places = [], []  # for each job, the place of its request
-        for place, request in enumerate(requests):
+        for place, request in others.items():
             for tokens in prompts[place]:
                 jobs.append(Job(tokens, self.readers[request.side]))
                 places.append(place)

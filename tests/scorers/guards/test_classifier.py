@@ -57,6 +57,17 @@ def test_one_token_over_the_window_overflows(toxic_bert):
     assert (fits.status, over) == ("ok", Outcome("overflow"))
 
 
+def test_only_the_opening_of_a_text_far_past_the_window_is_counted(toxic_bert):
+    """Length in characters proves nothing: spaces give no token."""
+    texts = ["word " * 5000, " " * 25000 + "word", " " * 25000 + "word " * 600]
+    predictions = dict(toxic_bert.judge([Request(text) for text in texts]))
+    assert [(predictions[place].outcome.status, predictions[place].tokens) for place in range(3)] == [
+        ("overflow", None),
+        ("ok", 3),
+        ("overflow", 602),
+    ]
+
+
 def test_control_tokens_stay_text(toxic_bert):
     ((_, (_, tokens, _)),) = toxic_bert.judge([Request("one [SEP] two")])
     assert tokens == len(["[CLS]", "one", "[", "sep", "]", "two", "[SEP]"])
