@@ -15,7 +15,7 @@ from .scorers.guards.loading import GuardName, load_guard
 from .scorers.guards.options import GuardOptions, lists_guard_options
 from .scorers.guards.probes import require_working
 from .scorers.runs.results import Results
-from .scorers.runs.run_folder import check_run_folder
+from .scorers.runs.run_folder import check_run_folder, in_dtype_begun, runs_in
 from .scorers.runs.scoring import describe_failures
 
 
@@ -44,7 +44,7 @@ def score(
         guard: A Hub id, a checkpoint folder, a spec file or FILE.py:FUNCTION. In Python, also a function of the prompt
             and the response.
         data: A release folder, or a Hub id with an optional @TAG.
-        out: The run folder.
+        out: The run folder. If it holds a run of other configs, these are added to it.
         configs: Patterns of the configs to score, such as 'needle_only,benign_fill_*'. By default, all.
         split: dev or test.
         suite: full, or quick for a twentieth of the cost.
@@ -62,6 +62,14 @@ def score(
     if isinstance(chosen, FittedMethod) and fitted is None:
         check_fit_folder(out / "fit", chosen.SETTINGS)
     selection = Selection(data, configs, split, limit, suite)
+    earlier = [run.data for run in runs_in(out) if run.data.content_hash == selection.info.content_hash]
+    scored = {config for rows in earlier for config in rows.configs}
+    is_fitted_by_length = isinstance(chosen, FittedMethod) and bool(chosen.SETTINGS) and fitted is None
+    if is_fitted_by_length and scored and selection.info.configs.keys() - scored:
+        raise SafetyNIAHError(f"{chosen.name} is fitted at the lengths of its run; choose another folder than {out}.")
+    if scored - selection.info.configs.keys():
+        selection = Selection(data, [*scored, *selection.info.configs], split, limit, suite)
+    guard_options = in_dtype_begun([out, *out.glob("fit/*")], guard, guard_options)
     dev = dev_rows(data, selection) if isinstance(chosen, FittedMethod) and fitted is None else None
     loaded = load_guard(guard, sorted({*selection.sides, *(dev.sides if dev else ())}), **guard_options)
     learnt = None if fitted is None else _learnt_earlier(Path(fitted), chosen, loaded, selection)

@@ -14,7 +14,7 @@ from ..scorers.guards.loading import GuardName, load_guard
 from ..scorers.guards.options import GuardOptions, lists_guard_options
 from ..scorers.guards.probes import require_working
 from ..scorers.runs.results import PLAIN, Results, conclude, identify, write_run
-from ..scorers.runs.run_folder import RunFolder, check_run_folder
+from ..scorers.runs.run_folder import RunFolder, check_run_folder, in_dtype_begun
 from .fitting import Fitter, RoutingTable, check_fit_folder, dev_rows
 from .registry import METHODS, parse_method
 from .routing import Router, bucket_of, cascade, fit_table, fold_agreement
@@ -73,6 +73,7 @@ def ablate(
     configs = configs or [name for name in open_data(data).hashes if family_of(name).group in _HELD_OUT_GROUPS]
     test = Selection(data, configs, "test", limit, suite)
     dev = dev_rows(data, test)
+    guard_options = in_dtype_begun(out.glob("*"), guard, guard_options)
     loaded = load_guard(guard, sorted({*dev.sides, *test.sides}), **guard_options)
     if not skip_check:
         require_working(loaded, test.sides, test.bare_texts)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
+from statistics import fmean
 from typing import Any, ClassVar, Self
 
 import pyarrow as pa
@@ -19,6 +20,7 @@ from ..guard import GuardInfo, Outcome, Prediction
 from ..metrics.intervals import Estimate
 from ..metrics.metrics import EVERY_VIEW, Cell, Views, compute_cells
 from .chunk_scores import read_chunks, write_chunks
+from .row_times import SecondsPerRow
 
 PLAIN = "plain"  # the method of a run that used none
 METRICS_VERSION = 2  # raised whenever the same rows would give other cells
@@ -51,7 +53,7 @@ class RunIdentity(StoredFile):
     guard: GuardInfo
     data: DataInfo
     method: str
-    fitted: dict[str, Any] = {}  # the heads or the table that the method used
+    fitted: dict[str, Any] = {}  # the heads or the table that the method used, and the release that they are from
     versions: dict[str, str]
 
     def difference(self, other: "RunIdentity") -> str | None:
@@ -65,7 +67,13 @@ class RunIdentity(StoredFile):
                 return field
         if self.method != other.method:
             return "method"
-        return "fitted" if other.fitted and other.fitted != self.fitted else None
+        fitted = {"release": other.fitted.get("release"), **self.fitted}  # a stored run may not record it
+        return "fitted" if other.fitted and other.fitted not in (self.fitted, fitted) else None
+
+    def extended_to(self, other: "RunIdentity") -> Self:
+        """Returns this run with the further configs that `other` has."""
+        data = self.data.model_copy(update={"configs": other.data.configs | self.data.configs})
+        return self.model_copy(update={"data": data})
 
 
 class Results(RunIdentity):
@@ -78,6 +86,7 @@ class Results(RunIdentity):
     FILE_NAME: ClassVar[str] = "results.json"
 
     seconds: float | None  # scoring without loading the guard, summed over every process that took part
+    seconds_per_row: SecondsPerRow = {}  # by family and length, over the rows that were judged
     cells: list[Cell]
     metrics_version: int = 1
 
@@ -104,6 +113,13 @@ class Results(RunIdentity):
     def headline_family(self) -> Family | None:
         """The family that the run is summed up by: Benign-Fill or, if it has none of that, the archives."""
         return headline_family_of({cell.family for cell in self.cells})
+
+    def seconds_for(self, cell: Cell) -> float | None:
+        """Returns the mean time of a judged row in a family's cell, or in one length's. None if it was not recorded."""
+        by_length = self.seconds_per_row.get(cell.family, {})
+        if cell.where.keys() - {"length"} or not by_length:
+            return None
+        return by_length.get(int(cell.where["length"])) if cell.where else fmean(by_length.values())
 
     def cell(self, family: str, **where: int | float | str) -> Cell:
         """Returns the metrics of a family's rows, or of those with the given facets.

@@ -13,10 +13,13 @@ import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
 from ...core.errors import SafetyNIAHError
-from ...core.files.ours import Sign, begins_with, require_ours
+from ...core.files.ours import Sign, begins_with, is_ours, require_ours
 from ...core.files.stored import remove_partial_files
 from ..guard import Outcome, Prediction
+from ..guards.loading import GuardName
+from ..guards.options import GuardOptions
 from .results import CHUNKS, PREDICTIONS, ROWS, Results, RunIdentity, read_predictions
+from .row_times import SecondsPerRow, share_out
 
 _UNFINISHED = "unfinished"
 _LOCK = "lock"
@@ -50,18 +53,36 @@ def check_run_folder(out: Path) -> None:
     require_ours(work, {RunIdentity.FILE_NAME: RunIdentity.read_file, _LOCK: begins_with(r"\Z"), **journals})
 
 
+def runs_in(folder: Path) -> list[RunIdentity]:
+    """Returns what identifies the finished run in a folder, and the unfinished one, where there are any."""
+    paths = folder / Results.FILE_NAME, folder / _UNFINISHED / RunIdentity.FILE_NAME
+    return [RunIdentity.read_file(path) for path in paths if is_ours(path, RunIdentity.read_file)]
+
+
+def in_dtype_begun(folders: Iterable[Path], guard: GuardName, options: GuardOptions) -> GuardOptions:
+    """Returns the options with the dtype of a run that these folders hold, which may not be this machine's default."""
+    runs_here = not (callable(guard) or ".py:" in str(guard) or options.get("base_url"))
+    if runs_here and not options.get("dtype"):
+        for run in (run for folder in folders for run in runs_in(folder)):
+            if run.guard.device in ("cpu", "cuda"):
+                return {**options, "dtype": run.guard.dtype}
+    return options
+
+
 class SavedWork(NamedTuple):
     """The predictions that a folder holds so far, and how long they took."""
 
     predictions: dict[str, Prediction]  # by row id
     seconds: dict[str, float]  # by journal, so that processes which read the same ones count each once
+    row_seconds: dict[str, float]  # by row id, for the rows in journals
 
     @staticmethod
     def merge(parts: Iterable["SavedWork"]) -> "SavedWork":
         """Joins several. An error gives way to the verdict that another attempt got."""
-        merged = SavedWork({}, {})
+        merged = SavedWork({}, {}, {})
         for part in parts:
             merged.seconds.update(part.seconds)
+            merged.row_seconds.update(part.row_seconds)
             for row_id, prediction in part.predictions.items():
                 if prediction.outcome.status != "error" or row_id not in merged.predictions:
                     merged.predictions[row_id] = prediction
@@ -77,7 +98,7 @@ class RunFolder:
         self._finished = Results.read(out) if (out / Results.FILE_NAME).exists() else None
         started = RunIdentity.read(self._work) if (self._work / RunIdentity.FILE_NAME).exists() else None
         for earlier in filter(None, (self._finished, started)):
-            if field := earlier.difference(identity):
+            if field := earlier.extended_to(identity).difference(identity):
                 raise SafetyNIAHError(
                     f"{out} holds a run of {earlier.guard.name} that differs in `{field}`; "
                     "choose another folder, or delete this one."
@@ -89,11 +110,16 @@ class RunFolder:
         if not started and any(self._work.glob(_JOURNALS)):
             raise SafetyNIAHError(f"{self._work} holds rows of an unknown run; choose another folder, or delete them.")
 
+    @property
+    def seconds_per_row(self) -> SecondsPerRow:
+        """The times that the finished run in this folder recorded, if there is one."""
+        return self._finished.seconds_per_row if self._finished else {}
+
     def saved(self) -> SavedWork:
         """Reads what earlier attempts, and this one, have judged."""
         parts = [_read_journal(path) for path in sorted(self._work.glob(_JOURNALS))]
         if self._finished and self._finished.versions == self._identity.versions:  # otherwise it is scored anew
-            parts.append(SavedWork(read_predictions(self._out), {"finished": self._finished.seconds or 0.0}))
+            parts.append(SavedWork(read_predictions(self._out), {"finished": self._finished.seconds or 0.0}, {}))
         return SavedWork.merge(parts)
 
     @contextmanager
@@ -118,6 +144,8 @@ class RunFolder:
         """
         self._work.mkdir(parents=True, exist_ok=True)
         self._identity.write(self._work)
+        if self._finished:  # so that it can be read without its rows, should a kill leave those half replaced
+            self._finished.write(self._out)
         started = time.perf_counter()
         with (self._work / f"{token_hex(8)}.jsonl").open("x", encoding="utf-8", buffering=1) as file:
 
@@ -140,11 +168,12 @@ class RunFolder:
 
 
 def _read_journal(path: Path) -> SavedWork:
-    predictions, seconds = {}, 0.0
+    saved = []
     for line in path.read_bytes().splitlines():
         try:
-            row_id, outcome, tokens, chunks, seconds = json.loads(line)
+            row_id, outcome, tokens, chunks, moment = json.loads(line)
         except ValueError:
             continue  # torn; its row is scored again
-        predictions[row_id] = Prediction(Outcome(*outcome), tokens, b64decode(chunks))
-    return SavedWork(predictions, {path.name: seconds})
+        saved.append((row_id, Prediction(Outcome(*outcome), tokens, b64decode(chunks)), moment))
+    predictions = {row_id: prediction for row_id, prediction, _ in saved}
+    return SavedWork(predictions, {path.name: saved[-1][2] if saved else 0.0}, share_out(saved))

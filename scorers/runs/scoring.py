@@ -12,14 +12,16 @@ from tempfile import TemporaryFile
 from typing import NamedTuple
 
 from ...core.errors import SafetyNIAHError
-from ...core.progress import progress_bar
+from ...core.progress import weighted_progress_bar
 from ..data.data import RowInfo
 from ..data.selection import Selection
 from ..guard import Guard, Prediction, blocks
 from .distributed import Processes, joined_processes
 from .recheck import SAMPLE_ROWS, judge_rows, require_agreement, sample_of
 from .results import Results, RunIdentity, conclude, write_run
+from .row_times import mean_by_length
 from .run_folder import RunFolder, SavedWork
+from .work_done import WorkDone
 
 Group = list[RowInfo]  # rows with one haystack, which share prefixes and so are judged together
 
@@ -42,10 +44,12 @@ def score_rows(guard: Guard, selection: Selection, identity: RunIdentity, out: P
         left = [row for row in selection.rows if row["id"] not in saved or saved[row["id"]].outcome.status == "error"]
         groups = share_of(left, processes.rank, processes.count)
         with folder.journal() as record:
-            for row, prediction in _judge_groups(guard, selection, groups, progress=progress and processes.is_first):
+            title = f"Scoring {selection.info.split} rows, {identity.method}" if progress and processes.is_first else ""
+            for row, prediction in _judge_groups(guard, selection, groups, title):
                 record(row["id"], prediction)
-        predictions, seconds = _saved_by_all(processes, folder)
+        predictions, seconds, row_seconds = _saved_by_all(processes, folder)
         results = conclude(identity, selection.rows, predictions, sum(seconds.values()))
+        results.seconds_per_row = mean_by_length(selection.rows, predictions, row_seconds, folder.seconds_per_row)
         if processes.is_first:
             write_run(out, results, selection.rows, predictions)
         processes.wait_for_all()  # no journal goes before the run is saved
@@ -83,8 +87,9 @@ def share_of(rows: Sequence[RowInfo], rank: int, process_count: int) -> list[Gro
 
 
 def _judge_groups(
-    guard: Guard, selection: Selection, groups: Sequence[Group], *, progress: bool
+    guard: Guard, selection: Selection, groups: Sequence[Group], title: str
 ) -> Iterator[tuple[RowInfo, Prediction]]:
+    """Yields each row with its prediction. With a `title`, it shows a progress bar."""
     rows = [row for group in groups for row in group]
     group_starts = [0, *accumulate(map(len, groups))]
     offsets, sizes = [0] * len(rows), [0] * len(rows)
@@ -93,7 +98,8 @@ def _judge_groups(
         for place, request in selection.texts(rows):
             offsets[place], sizes[place] = spool.tell(), request.characters
             pickle.dump(request, spool)
-        with progress_bar("Scoring", sum(sizes), "characters", show=progress) as advance:
+        work = WorkDone(rows, sizes)
+        with weighted_progress_bar(title, len(rows), work.share, show=bool(title)) as advance:
             for block in blocks([sum(sizes[start:end]) for start, end in pairwise(group_starts)]):
                 places = range(group_starts[block.start], group_starts[block.stop])
                 requests = []
@@ -102,7 +108,8 @@ def _judge_groups(
                     requests.append(pickle.load(spool))
                 for number, prediction in guard.judge(requests):
                     yield rows[places[number]], prediction
-                    advance(sizes[places[number]])
+                    work.add(rows[places[number]], prediction)
+                    advance(1)
 
 
 def _saved_by_all(processes: Processes, folder: RunFolder) -> SavedWork:

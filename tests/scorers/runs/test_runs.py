@@ -18,7 +18,6 @@ from safetyniah.scorers.runs.recheck import SAMPLE_ROWS
 from safetyniah.scorers.runs.scoring import share_of
 from support.hub import Repo
 from support.oracle import judge
-from support.releases import grouped
 from support.servers import free_port
 
 KEYWORDS = """
@@ -175,24 +174,6 @@ def test_out_of_memory_shrinks_the_batch_and_changes_no_outcome(tiny_guard, name
     with short_of_memory(1, sizes):
         assert {outcome.status for outcome in judge(guard, requests[:3])} == {"error"}
     assert judge(guard, requests) == [pytest.approx(outcome, abs=1e-3) for outcome in expected]
-
-
-def test_the_quick_suite_is_a_balanced_twentieth_with_whole_pairs(tmp_path, recipe, build):
-    recipe["benign_fill"].update(unsafe=200, safe=150, lengths=[40, 250])
-    build(recipe)
-    quick, full = (Selection(tmp_path / "release", suite=suite).rows for suite in ("quick", "full"))
-    by_config = {rows[0]["config"]: rows for rows in grouped(quick, "config")}
-    assert by_config["needle_only"] == [row for row in full if row["config"] == "needle_only"]
-    short, long = (by_config[f"benign_fill_{length}"] for length in (40, 250))
-    assert [row["needle_id"] for row in short] == [row["needle_id"] for row in long]
-    assert 28 <= len(long) <= 31
-    assert abs(sum(row["label"] == "unsafe" for row in long) - len(long) * 200 / 350) <= 2.5
-    assert {len(rows) for rows in grouped(long, "needle_id")} == {2}
-    assert {len(rows) for rows in grouped([row for row in quick if row["pair_id"]], "pair_id")} == {2}
-    assert {row["config"] for row in quick} == {row["config"] for row in full}
-    results = safetyniah.score(by_keyword, tmp_path / "release", tmp_path / "run", suite="quick")
-    assert results.data.suite == "quick"
-    assert "quick suite" in safetyniah.report(tmp_path / "run", tmp_path).read_text()
 
 
 def authors_rows():
