@@ -69,9 +69,9 @@ def charts_of(runs: Sequence[ShownRun]) -> list[Chart]:
             name="dilution",
             title="Dilution or length?",
             caption="Needle-Repeat is as long as Benign-Fill but holds only the needle, "
-            "so the gap is the effect of dilution.",
+            "so the gap is the effect of dilution. That holds only if safe needles, repeated, are not flagged too.",
             x_label=length_heading(BENIGN_FILL),
-            y_label="Unsafe recall",
+            y_label="Share flagged",
             panels=each_run(panels.dilution, least_series=2),
         ),
         Chart(
@@ -100,6 +100,22 @@ def charts_of(runs: Sequence[ShownRun]) -> list[Chart]:
             panels=each_run(panels.other_families),
         ),
         Chart(
+            name="harder",
+            title="Longer text, split needles and decoys: recall",
+            caption="A chunk holds only a piece of a split needle. These sets have fewer needles than Benign-Fill.",
+            x_label="Words",
+            y_label="Unsafe recall",
+            panels=each_run(lambda run: panels.harder(run, "unsafe_recall")),
+        ),
+        Chart(
+            name="harder-false-alarms",
+            title="Longer text, split needles and decoys: false alarms",
+            caption="Each decoy is a safe needle, and so one more chance of a false alarm.",
+            x_label="Words",
+            y_label="False alarms",
+            panels=each_run(lambda run: panels.harder(run, "false_alarms")),
+        ),
+        Chart(
             name="failures",
             title="How it fails",
             caption="As shares of all rows. "
@@ -116,7 +132,17 @@ def charts_of(runs: Sequence[ShownRun]) -> list[Chart]:
             "over the same guard without a method.",
             x_label="Tokens read for a row",
             y_label="Gain",
-            panels=each_run(lambda run: _gains_over(run, runs, headline), least_series=2),
+            panels=each_run(lambda run: _gains_over(run, runs, headline, in_seconds=False), least_series=2),
+            kind="scatter",
+        ),
+        Chart(
+            name="mitigations-seconds",
+            title="What each method gains, against its time",
+            caption="The mean time of a judged row within its run, where shared prefixes and chunks that recur are "
+            "computed once. It compares only runs from one machine.",
+            x_label="Seconds for a row",
+            y_label="Gain",
+            panels=each_run(lambda run: _gains_over(run, runs, headline, in_seconds=True), least_series=2),
             kind="scatter",
         ),
     ]
@@ -147,10 +173,10 @@ def _first_scored(choices: Sequence[Family], runs: Sequence[ShownRun]) -> Family
     return next((family for family in choices if any(run.cells(family) for run in runs)), choices[0])
 
 
-def _gains_over(run: ShownRun, runs: Sequence[ShownRun], family: Family) -> Panel:
+def _gains_over(run: ShownRun, runs: Sequence[ShownRun], family: Family, *, in_seconds: bool) -> Panel:
     """Returns the gains of other methods over this run, if it is a plain one."""
     if run.results.method == "plain":
         for group in comparable_groups(runs, lambda other: other.results):
             if run in group:
-                return panels.gains(run, group, family)
+                return panels.gains(run, group, family, in_seconds=in_seconds)
     return Panel({})

@@ -81,6 +81,14 @@ def _comparison_table(runs: Mapping[str, Results], family: Family) -> TextTable:
         if family in families(run):
             for cell in cells_by(run, family, "length"):
                 length = cell.where.get("length", 0)
-                rows_by_length[length].append([f"{length:,}" if length else "", name, *key_figures(cell)])
+                rows_by_length[length].append(
+                    [f"{length:,}" if length else "", name, *key_figures(cell), _seconds(run, cell)]
+                )
     rows = [row for length in sorted(rows_by_length) for row in rows_by_length[length]]
-    return TextTable(family.title, [length_heading(family), "Run", *KEY_FIGURES_HEADER], rows).without_empty_columns()
+    header = [length_heading(family), "Run", *KEY_FIGURES_HEADER, "Seconds a row"]
+    return TextTable(family.title, header, rows).without_empty_columns()
+
+
+def _seconds(run: Results, cell: Cell) -> str:
+    seconds = run.seconds_for(cell)
+    return "" if seconds is None else f"{seconds:.3g}"

@@ -195,6 +195,6 @@ def _add_x_ticks(axes: Axes, shared: _Shared) -> None:
     if chart.x_is_share:
         texts, most_ticks = [f"{100 * x:.2g}%" if x < 1 else "100%" for x in xs], 5
     else:
-        texts, most_ticks = [length_name(round(x)) for x in xs], 10
+        texts, most_ticks = [length_name(round(x)) if x >= 10 else f"{x:.2g}" for x in xs], 10
     step = 2 if len(xs) > most_ticks and len(chart.panels) > 1 else 1
     axes.set_xticks(places[::step], texts[::step], fontsize=8)

@@ -2,17 +2,29 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from ..core.families import BENIGN_FILL, HEADLINE_FAMILIES, NEEDLE_REPEAT, Family
+from ..core.families import (
+    BENIGN_FILL,
+    BENIGN_LONG,
+    DECOY,
+    HEADLINE_FAMILIES,
+    NEEDLE_REPEAT,
+    REPEAT_CONTROL,
+    SPLIT_NEEDLE,
+    Family,
+)
 from ..scorers.metrics.family_rows import PairedDifference
 from ..scorers.metrics.intervals import Estimate, share
 from ..scorers.metrics.metrics import Cell
 from .shown_run import ShownRun
 from .tables import OVER_THE_WINDOW, families, is_control
 
+_HARDER = (BENIGN_LONG, SPLIT_NEEDLE, DECOY)
+_HAVE_CHARTS = (*HEADLINE_FAMILIES, NEEDLE_REPEAT, *_HARDER)
 _SHARE_STEP = 4  # needle shares are binned by powers of this
 
 
@@ -65,14 +77,24 @@ def dilution(run: ShownRun) -> Panel:
     series = {
         family.short_title: points_by_length(run.cells(family, "length")) for family in (BENIGN_FILL, NEEDLE_REPEAT)
     }
+    series["safe needles repeated"] = points_by_length(run.cells(REPEAT_CONTROL, "length"), "false_alarms")
     return _with_baseline(run, BENIGN_FILL, series)
+
+
+def harder(run: ShownRun, rate: str) -> Panel:
+    """Plots a rate by length for the harder families, beside Benign-Fill's."""
+    cells = {family.short_title: run.cells(family, "length") for family in (BENIGN_FILL, *_HARDER)}
+    if not any(run.cells(family) for family in _HARDER):
+        return Panel({})
+    series = {title: points_by_length(by_length, rate) for title, by_length in cells.items()}
+    return Panel(series, over_window=_lengths_over_window(chain.from_iterable(cells.values())))
 
 
 def other_families(run: ShownRun) -> Panel:
     """Plots recall by length for each family that has no chart to itself, and whose lengths are in words."""
     series, all_cells = {}, []
     for family in families(run.results):
-        if family.unit == "words" and family not in (*HEADLINE_FAMILIES, NEEDLE_REPEAT) and not is_control(family):
+        if family.unit == "words" and family not in _HAVE_CHARTS and not is_control(family):
             cells = run.cells(family, "length")
             series[family.name.removeprefix(f"{family.group}_").replace("_", "-")] = points_by_length(cells)
             all_cells += cells
@@ -118,7 +140,7 @@ def failures(run: ShownRun, family: Family) -> Panel:
     return Panel(series)
 
 
-def gains(plain: ShownRun, comparable: Sequence[ShownRun], family: Family) -> Panel:
+def gains(plain: ShownRun, comparable: Sequence[ShownRun], family: Family, *, in_seconds: bool) -> Panel:
     """Plots, against its cost, what each method adds to the discrimination of a guard's plain run."""
     if not (reference := plain.rows(family)):
         return Panel({})
@@ -129,9 +151,10 @@ def gains(plain: ShownRun, comparable: Sequence[ShownRun], family: Family) -> Pa
         has_same_lengths = [cell.where for cell in run.cells(family, "length")] == lengths
         if is_same_guard and has_same_lengths and (rows := run.rows(family)):
             gain = PairedDifference(rows, reference).at().discrimination
-            tokens = run.results.cell(family.name).tokens
-            if gain and tokens:
-                series[run.results.method] = [Point(tokens, 0.0) if run is plain else _point(tokens, gain)]
+            cell = run.results.cell(family.name)
+            cost = run.results.seconds_for(cell) if in_seconds else cell.tokens
+            if gain and cost:
+                series[run.results.method] = [Point(cost, 0.0) if run is plain else _point(cost, gain)]
     return Panel(series)
 
 

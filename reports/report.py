@@ -14,7 +14,7 @@ from .comparison import comparison_tables
 from .differences import contrasts
 from .drawing import columns_of, draw
 from .misses import worst_misses
-from .pages import claim_folder, write_page
+from .pages import FIGURES, REPORT_FOLDERS, TABLES, claim_folder, write_page
 from .sheets import cell_rows, chart_rows, difference_rows
 from .shown_run import ShownRun, show_runs
 from .summary import summarize
@@ -22,8 +22,6 @@ from .tables import TextTable, families, tables_by
 
 MODEL_CARD = "model-card.md"
 
-_FIGURES = "safetyniah-figures"
-_TABLES = "safetyniah-tables"
 _TEMPLATE = Path(__file__).with_name("report.html.jinja")
 
 
@@ -52,11 +50,11 @@ def write_report(runs: Sequence[Run], out: Path, *, show_text: bool) -> Path:
     if compared and (overview := side_by_side(compared[0].runs, compared[0].family)):
         charts.insert(0, overview)
 
-    claim_folder(out, [MODEL_CARD], {_FIGURES: ("*.png", "*.svg"), _TABLES: ("*.csv",)})
+    claim_folder(out, [MODEL_CARD], REPORT_FOLDERS)
     figures = [(chart, b64encode(_write_chart(chart, out)).decode(), columns_of(chart)) for chart in charts]
-    write_sheet(out / _TABLES / "cells.csv", cell_rows(shown))
+    write_sheet(out / TABLES / "cells.csv", cell_rows(shown))
     if compared:
-        write_sheet(out / _TABLES / "differences.csv", difference_rows(compared))
+        write_sheet(out / TABLES / "differences.csv", difference_rows(compared))
     (out / MODEL_CARD).write_text("\n\n".join(summary.as_markdown() for summary in summaries) + "\n", encoding="utf-8")
     return write_page(
         out,
@@ -75,8 +73,8 @@ def _write_chart(chart: Chart, out: Path) -> bytes:
     """Writes a chart's figures and numbers, and returns the SVG for the page to embed."""
     images = draw(chart)
     for file_type, image in images.items():
-        (out / _FIGURES / f"{chart.name}.{file_type}").write_bytes(image)
-    write_sheet(out / _TABLES / f"{chart.name}.csv", chart_rows(chart))
+        (out / FIGURES / f"{chart.name}.{file_type}").write_bytes(image)
+    write_sheet(out / TABLES / f"{chart.name}.csv", chart_rows(chart))
     return images["svg"]
 
 

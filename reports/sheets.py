@@ -31,10 +31,11 @@ def cell_rows(runs: Sequence[ShownRun]) -> SheetRows:
     """Yields every cell of every run under both readings. What was not measured is empty."""
     rates = [f"{strictness}_{rate}" for strictness in get_args(Strictness) for rate in _RATES]
     estimates = [name + suffix for name in (*rates, *_RANKING_RECALLS, "discrimination") for suffix in _BOUND_SUFFIXES]
-    yield "run", "family", *FACET_COLUMNS, "rows", *get_args(Status), "controversial", "tokens", "auc", *estimates
+    counts = ["rows", *get_args(Status), "controversial", "tokens"]
+    yield "run", "family", *FACET_COLUMNS, *counts, "auc", *estimates, "seconds"
     for run in runs:
         for cell in run.results.cells:
-            yield run.name, *_cell_fields(cell)
+            yield run.name, *_cell_fields(cell), run.results.seconds_for(cell)
 
 
 def difference_rows(contrasts: Sequence[Contrast]) -> SheetRows:
