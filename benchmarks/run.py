@@ -11,6 +11,7 @@ import classifying
 import commands
 import growth
 import scoring
+import serving
 import sharing
 from default_inputs import TOKENIZER, write_recipe
 from random_guard import write_random_guard
@@ -22,6 +23,7 @@ PARTS = {
     "long": scoring.on_long_rows,
     "classifier": classifying.by_sentence,
     "gpu": scoring.on_gpu,
+    "serving": serving.serving,
     "sharing": sharing.shared_work,
     "chunking": chunking.chunking,
     "building": building.whole_builds,

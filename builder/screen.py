@@ -5,6 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Unpack
 
+from ..core.files.ours import require_ours
 from ..core.files.stored import without_local_folders
 from ..core.text import Text
 from ..filters.overlap import Quotations
@@ -45,8 +46,7 @@ def screen(
         progress: Show progress bars on standard error.
     """
     out = Path(out)
-    if out.exists():
-        Screening.read_file(out)  # only a screening is replaced
+    require_ours(out.parent, {out.name: Screening.read_file})
     settings, folder, _ = open_recipe(recipe, with_screening=False)
     check_access(settings.filler_entries(), folder)
     loaded = load_guard(guard, ["prompt"], **guard_options)
