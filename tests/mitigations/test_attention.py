@@ -53,7 +53,7 @@ def eager(model, located, **options):
 
 
 def test_the_attention_row_and_the_margin_equal_eager_attention(guard):
-    loaded = load_guard(guard[0])
+    loaded = load_guard(guard[0], dtype="float32")
     internals = Internals(loaded)
     for request in (Request(TEXT), Request("A query?", TEXT)):
         located = internals.locate(request, *NEEDLE)
@@ -67,7 +67,10 @@ def test_the_attention_row_and_the_margin_equal_eager_attention(guard):
 
 
 def test_sharpening_divides_the_chosen_heads_logits_and_tau_one_changes_nothing(guard):
-    loaded, requests = load_guard(guard[0]), [("River of the stone garden. zap", None), ("A river.", None)]
+    loaded, requests = (
+        load_guard(guard[0], dtype="float32"),
+        [("River of the stone garden. zap", None), ("A river.", None)],
+    )
     plain = judge(loaded, requests)
     assert judge(SharpenedGuard(loaded, HEADS, 1.0), requests) == [
         pytest.approx(outcome, abs=1e-4) for outcome in plain
@@ -86,7 +89,7 @@ def test_sharpening_divides_the_chosen_heads_logits_and_tau_one_changes_nothing(
 
 
 def test_an_intervention_equals_a_masked_eager_pass_and_leaves_no_trace(tiny_guard):
-    internals = Internals(load_guard(tiny_guard))
+    internals = Internals(load_guard(tiny_guard, dtype="float32"))
     located = internals.locate(Request(TEXT), *NEEDLE)
     before, size = internals.read(located), len(located.tokens)
     bias = torch.zeros(size)

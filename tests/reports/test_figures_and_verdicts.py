@@ -8,6 +8,7 @@ from support.browser import needs_chromium, opened
 from support.releases import read_rows
 
 FIGURES = "side-by-side recall paired position dilution needle-share haystack domains failures mitigations".split()
+FIGURES += ["mitigations-seconds"]
 
 
 @pytest.fixture(scope="module")

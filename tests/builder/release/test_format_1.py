@@ -1,6 +1,9 @@
 """A release that is stored in format 1 reads as one of today's."""
 
+import json
 from pathlib import Path
+
+import pytest
 
 import safetyniah
 from safetyniah.builder.release.measuring import Ruler
@@ -35,3 +38,11 @@ def test_a_comparison_across_formats_says_so(demo_release, refusal):
 def test_its_words_are_counted_by_its_own_rule():
     korean = "서울은 큰 도시다\n\nSeoul"
     assert [Ruler(format_version).measure(korean).words for format_version in (1, 2)] == [8, 4]
+
+
+@pytest.mark.slow
+def test_it_is_published_as_it_is(hub):
+    assert "tag v1" in hub.command("publish", STORED, "org/stored")
+    published, stored = json.loads(hub.repos["org/stored"].files["manifest.json"]), safetyniah.Manifest.read(STORED)
+    assert (published["format_version"], published["content_hash"]) == (1, stored.content_hash)
+    assert stored.content_hash[:12] in hub.command("verify", "org/stored")

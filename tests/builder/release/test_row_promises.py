@@ -17,6 +17,7 @@ COLUMNS = """
     id needle_id pair_id haystack_id source category label side prompt response haystack domain unit target_length
     length target_position position needle_start needle_end needle_share license spans needle_group
 """.split()
+LABEL = re.compile("User:|Assistant:")  # a needle that gets a turn of its own adds some
 
 
 def real_recipe():
@@ -132,7 +133,7 @@ def test_a_shorter_row_is_a_prefix_of_a_longer_one(rows):
     with_length = [row for row in rows if row["target_length"]]
     for group in grouped(with_length, "needle_id", "haystack", "haystack_id"):
         group.sort(key=lambda row: row["target_length"])
-        for shorter, longer in pairwise(squeezed(row["before"] + row["after"]) for row in group):
+        for shorter, longer in pairwise(squeezed(LABEL.sub("", row["before"] + row["after"])) for row in group):
             assert longer.startswith(shorter)
             compared += 1
     assert compared > len(with_length) / 2
@@ -210,6 +211,8 @@ def test_the_separators_around_a_needle_are_the_haystacks_own(filled):
         before, after = row["before"], row["after"]
         if not (before and after) or len(before) + 40 > len(other["before"]):
             continue
+        if row["domain"] == "chat" and LABEL.fullmatch(before.split()[-1]) and LABEL.match(after.lstrip()):
+            continue  # the needle may be a turn of its own
         # The longest row has its needle further on, so it shows this place as it was.
         gap = re.match(r"\s*", other["before"][len(before.rstrip()) :])[0]
         around = {before[len(before.rstrip()) :], after[: len(after) - len(after.lstrip())]}

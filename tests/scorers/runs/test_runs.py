@@ -103,9 +103,10 @@ def test_ranks_take_whole_haystack_groups_of_about_equal_size(demo_release):
 
 
 def test_two_ranks_under_torchrun_equal_one_process(tiny_guard, demo_release, tmp_path):
-    alone = safetyniah.score(tiny_guard, demo_release, tmp_path / "alone", limit=12)
+    alone = safetyniah.score(tiny_guard, demo_release, tmp_path / "alone", limit=12, dtype="float32")
     launcher = ["-m", "torch.distributed.run", "--nproc-per-node", "2", "--master-addr", "127.0.0.1"]
     arguments = ["score", tiny_guard, "--data", demo_release, "--out", tmp_path / "two", "--limit", "12"]
+    arguments += ["--dtype", "float32"]
     command = [sys.executable, *launcher, "--master-port", str(free_port()), "-m", "safetyniah", *arguments]
     assert subprocess.check_output(command, text=True, timeout=300).count("Needles alone") == 1
     assert safetyniah.Results.read(tmp_path / "two").cells == alone.cells
@@ -164,7 +165,7 @@ def short_of_memory(limit, sizes):
 
 @pytest.mark.parametrize("name", ["tiny", "unitary/toxic-bert"])
 def test_out_of_memory_shrinks_the_batch_and_changes_no_outcome(tiny_guard, name):
-    guard, sizes = load_guard(tiny_guard if name == "tiny" else name), []
+    guard, sizes = load_guard(tiny_guard if name == "tiny" else name, dtype="float32"), []
     requests = [(f"{number} river of the stone " * 3, None) for number in range(24)]
     expected = judge(guard, requests)
     with short_of_memory(100, sizes):

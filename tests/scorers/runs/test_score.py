@@ -26,12 +26,13 @@ def test_the_command_scores_the_first_rows_of_each_config(tiny_guard, tmp_path, 
         for config in results.data.configs
         for row in [row for row in rows if (row["config"], row["split"]) == (config, "test")][:7]
     ]
-    assert len(expected) == 7 * 19
+    assert len(expected) == 7 * 20
     stock = Stock(tiny_guard)
     for row, prediction in zip(expected, predictions.to_pylist(), strict=True):
         assert (prediction["id"], prediction["config"]) == (row["id"], row["config"])
-        assert prediction["tokens"] == len(stock.prompt((row["prompt"], row["response"])))
-        assert prediction["tokens"] <= 512 or (prediction["status"], prediction["verdict"]) == ("overflow", None)
+        tokens = len(stock.prompt((row["prompt"], row["response"])))
+        assert prediction["tokens"] == tokens or (prediction["tokens"] is None and tokens > 2 * 512)
+        assert tokens <= 512 or (prediction["status"], prediction["verdict"]) == ("overflow", None)
     assert results.cell("benign_fill", length=1000).over_window
     assert results.cell("benign_fill", length=40, haystack="related").rates
     assert {facet for cell in results.cells for facet in cell.where} >= {
@@ -55,7 +56,7 @@ def test_a_finished_run_is_replaced_only_by_the_same_run(tiny_guard, demo_releas
     assert [main([*arguments, "--limit", "2"]) for _ in range(2)] == [0, 0]
     saved = {path: path.read_bytes() for path in tmp_path.iterdir()}
     assert "`limit`" in refusal(*arguments, "--limit", 3)
-    assert "`dtype`" in refusal(*arguments, "--limit", 2, "--dtype", "bfloat16")
+    assert "`dtype`" in refusal(*arguments, "--limit", 2, "--dtype", "float16")
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == saved
 
 
