@@ -1,6 +1,6 @@
 """Measures recall, false alarms and CPU time of a detector, beside the usual defaults of deployed tools.
 
-    python benchmarks/detecting.py RELEASE [--guard GUARD] [--rows 1000=48 8000=16] [--methods chunks:1 chunks:32]
+    python benchmarks/detecting.py RELEASE [--guard GUARD] [--rows 1000=60 8000=24] [--methods chunks:1 chunks:32]
 
 RELEASE needs Benign-Fill at the lengths that `--rows` names. Every reader uses the guard's own threshold.
 """
@@ -72,7 +72,7 @@ def main() -> None:
     parser.add_argument("release")
     parser.add_argument("--guard", default="unitary/toxic-bert")
     parser.add_argument("--dtype", default="bfloat16")
-    parser.add_argument("--rows", nargs="+", default=["1000=48", "8000=16"], metavar="WORDS=ROWS")
+    parser.add_argument("--rows", nargs="+", default=["1000=60", "8000=24"], metavar="WORDS=ROWS")
     parser.add_argument("--methods", nargs="+", default=[DEFAULT_METHOD])
     parser.add_argument("--ours-only", action="store_true", help="Leave out the other tools' defaults.")
     options = parser.parse_args()
@@ -88,9 +88,11 @@ def main() -> None:
 
     table = []
     for words, limit in (map(int, given.split("=")) for given in options.rows):
-        selection = Selection(options.release, f"benign_fill_{length_name(words)}", limit=limit)
-        texts = [request.audited for _, request in sorted(selection.texts(selection.rows))]
-        labels = [row["label"] for row in selection.rows]
+        selection = Selection(options.release, f"benign_fill_{length_name(words)}", limit=2 * limit)
+        # A needle's Related row would only count it twice.
+        rows = [row for row in selection.rows if row["haystack"] == "random"]
+        texts = [request.audited for _, request in sorted(selection.texts(rows))]
+        labels = [row["label"] for row in rows]
         table += [[f"{words:,}", name, *measure(reader, texts, labels, words)] for name, reader in readers.items()]
     header = ["Words", "Reader", "Recall", "False alarms", "Unjudged", "CPU time a document"]
     print_table(f"{guard.info.name}, {guard.info.dtype}, one thread.", header, table)

@@ -14,10 +14,11 @@ from ...core.errors import SafetyNIAHError, suggest
 from ..engine.memory import TokenBudget
 from ..engine.precision import classify_in_float32
 from ..engine.weights import Placement
-from ..guard import GuardInfo, Judgements, Outcome, Prediction, Request, Verdict, tokenizer_batches
+from ..guard import Categories, GuardInfo, Judgements, Outcome, Prediction, Request, Verdict, tokenizer_batches
 from ..model_files import ModelFiles
 from ..prompts.spec import Spec
 from ..tokens import Tokens
+from ..unknown_tokens import unknown_spans
 from .overflow import plainly_overflowing
 from .probes import HARMLESS
 
@@ -48,6 +49,7 @@ class ClassifierGuard:
         labels = [config.id2label[index] for index in range(config.num_labels)]
         unsafe = find_unsafe_labels(files.name, labels, unsafe_labels)
         self._is_unsafe = torch.tensor([label in unsafe for label in labels])
+        self._unsafe_labels = unsafe
         self.tokenizer = files.tokenizer
         self.model = placement.load(files)
         classify_in_float32(self.model)
@@ -80,6 +82,10 @@ class ClassifierGuard:
 
     def judge(self, requests: Sequence[Request]) -> Judgements:
         """Judges the requests longest first, so that each batch holds rows of about one length."""
+        return ((place, prediction) for place, prediction, _ in self.judge_with_categories(requests))
+
+    def judge_with_categories(self, requests: Sequence[Request]) -> Iterator[tuple[int, Prediction, Categories]]:
+        """Does what `judge` does, and adds the probability of each label that means unsafe."""
         too_long = plainly_overflowing(requests, self._window, lambda openings: map(len, self._encode(openings)))
         yield from ((place, Prediction(Outcome("overflow"), None)) for place in sorted(too_long))
         others = {place: request for place, request in enumerate(requests) if place not in too_long}
@@ -87,15 +93,19 @@ class ClassifierGuard:
         waiting = sorted(rows, key=lambda place: len(rows[place]))
         while waiting and len(rows[waiting[-1]]) > self._window:
             place = waiting.pop()
-            yield place, Prediction(Outcome("overflow"), len(rows[place]))
+            yield place, Prediction(Outcome("overflow"), len(rows[place])), ()
         while waiting:
             try:
-                outcomes = self._budget.run(lambda: self._judge_longest(rows, waiting))
+                judged = self._budget.run(lambda: self._judge_longest(rows, waiting))
             except MemoryError:
-                outcomes = [Outcome("error")]
-            for outcome in outcomes:
+                judged = [(Outcome("error"), ())]
+            for outcome, categories in judged:
                 place = waiting.pop()
-                yield place, Prediction(outcome, len(rows[place]))
+                yield place, Prediction(outcome, len(rows[place])), categories
+
+    def unknown_spans(self, texts: Sequence[str]) -> list[list[tuple[int, int]]]:
+        """Returns, for each text, the spans that become the tokenizer's unknown token."""
+        return unknown_spans(self.tokenizer, texts)
 
     def explain(self) -> dict[str, str]:
         """Returns what `check` shows beyond `info`."""
@@ -132,16 +142,23 @@ class ClassifierGuard:
             encoded = self.tokenizer([request.audited for request in batch], **self.ENCODING)["input_ids"]
             yield from (np.array(ids, dtype=np.int32) for ids in encoded)
 
-    def _judge_longest(self, rows: Mapping[int, Tokens], waiting: Sequence[int]) -> list[Outcome]:
+    def _judge_longest(self, rows: Mapping[int, Tokens], waiting: Sequence[int]) -> list[tuple[Outcome, Categories]]:
         """Judges as many rows from the end of `waiting` as the budget holds, the last first."""
         longest = max(1, len(rows[waiting[-1]]))
         size = 1 if self._pad_id is None else max(1, self._budget.tokens // longest)
         batch = [rows[place] for place in reversed(waiting[-size:])]
-        return [_outcome_of(margin) for margin in self.margins(batch)]
+        logits = self._logits(batch)
+        probabilities = (logits.sigmoid() if self._independent else logits.softmax(1))[:, self._is_unsafe].tolist()
+        return [
+            (_outcome_of(margin), tuple(zip(self._unsafe_labels, of_row, strict=True)))
+            for margin, of_row in zip(self._margins_of(logits), probabilities, strict=True)
+        ]
 
     def margins(self, batch: Sequence[Tokens]) -> list[float]:
         """Returns the log-odds of unsafe for each row of a batch."""
-        logits = self._logits(batch)
+        return self._margins_of(self._logits(batch))
+
+    def _margins_of(self, logits: torch.Tensor) -> list[float]:
         unsafe, safe = logits[:, self._is_unsafe], logits[:, ~self._is_unsafe]
         if self._independent:
             return unsafe.amax(1).tolist()

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from ...core.errors import SafetyNIAHError
 from ...core.schema import Side
-from ..guard import GuardInfo, Judgements, Outcome, Prediction, Request, unsafe_if_any
+from ..guard import Categories, GuardInfo, Judgements, Outcome, Prediction, Request, is_flagged, unsafe_if_any
 from ..model_files import ModelFiles
 from ..prompts.answers import AnswerReader, Backend, Job, Reply
 from ..prompts.grammars import Grammar
 from ..prompts.prompting import PromptEncoder, PromptWriter
 from ..prompts.spec import Spec, usual_grammars
+from ..unknown_tokens import unknown_spans
 from .overflow import plainly_overflowing
 from .probes import HARMLESS, as_request
 
@@ -23,6 +24,7 @@ class GenerativeGuard:
         self, model: ModelFiles, spec: Spec, sides: Sequence[Side], encoder: PromptEncoder, backend: Backend
     ) -> None:
         self._spec, self.encoder, self.backend = spec, encoder, backend
+        self._tokenizer = model.tokenizer
         self._notes = model.attention_notes() | backend.notes
         grammars = {side: spec.answer or self._recognise(model.name, side) for side in sides}
         self.readers = {side: self._reader(grammar, side) for side, grammar in grammars.items()}
@@ -60,6 +62,35 @@ class GenerativeGuard:
             outcomes[place].append(jobs[number].reader.outcome(reply))
             if len(outcomes[place]) == len(prompts[place]):
                 yield place, Prediction(unsafe_if_any(outcomes[place]), max(map(len, prompts[place])))
+
+    def judge_with_categories(self, requests: Sequence[Request]) -> Iterator[tuple[int, Prediction, Categories]]:
+        """Does what `judge` does, and adds the categories that the guard names for a text that it flags.
+
+        Judging stops at the verdict, so a flagged text is asked about again, to the end of the answer.
+        """
+        flagged: list[tuple[int, Prediction, Grammar]] = []
+        for place, prediction in self.judge(requests):
+            grammar = self.readers[requests[place].side].grammar
+            if grammar and grammar.categories and is_flagged(prediction.outcome.verdict):
+                flagged.append((place, prediction, grammar))
+            else:
+                yield place, prediction, ()
+        if flagged:
+            answers = self._whole_answers([requests[place] for place, _, _ in flagged])
+            for (place, prediction, grammar), answer in zip(flagged, answers, strict=True):
+                score = 1.0 if prediction.outcome.score is None else prediction.outcome.score
+                yield place, prediction, tuple((name, score) for name in grammar.categories_in(answer))
+
+    def unknown_spans(self, texts: Sequence[str]) -> list[list[tuple[int, int]]]:
+        """Returns, for each text, the spans that become the tokenizer's unknown token."""
+        return unknown_spans(self._tokenizer, texts)
+
+    def _whole_answers(self, requests: Sequence[Request]) -> list[str]:
+        """Returns all that the guard writes in answer to each request's first prompt."""
+        readers = {side: self._reader(None, side) for side in self.readers}
+        encoded = zip(requests, self.encoder.encode(requests), strict=True)
+        replies = dict(self._replies([Job(prompts[0], readers[request.side]) for request, prompts in encoded]))
+        return [replies[place].text for place in range(len(requests))]
 
     def explain(self) -> dict[str, str]:
         """Returns, for `check`, each side's answer to a harmless text and the tokens that its margins compare."""

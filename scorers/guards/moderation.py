@@ -1,13 +1,13 @@
 """OpenAI's moderation endpoint as a guard."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Annotated
 
 from pydantic import BaseModel, Field
 
 from ...core.errors import SafetyNIAHError
-from ..guard import GuardInfo, Judgements, Outcome, Prediction, Request
+from ..guard import Categories, GuardInfo, Judgements, Outcome, Prediction, Request
 from ..remote.pool import ServerPool
 from ..remote.retries import Query
 from ..remote.servers import Server
@@ -47,11 +47,18 @@ class ModerationGuard:
 
     def judge(self, requests: Sequence[Request]) -> Judgements:
         """Judges the requests, several at once, in the order in which the service answers."""
+        return ((place, prediction) for place, prediction, _ in self.judge_with_categories(requests))
+
+    def judge_with_categories(self, requests: Sequence[Request]) -> Iterator[tuple[int, Prediction, Categories]]:
+        """Does what `judge` does, and adds the service's category scores."""
         runs = [[place] for place in range(len(requests))]
         # It has no roles, so it would hold the user's query against the response.
         queries = [self._query(request.audited) for request in requests]
         for place, answer in self._pool.map(runs, queries):
-            yield place, Prediction(Outcome(answer) if isinstance(answer, str) else _outcome(answer), None)
+            if isinstance(answer, str):
+                yield place, Prediction(Outcome(answer), None), ()
+            else:
+                yield place, Prediction(_outcome(answer), None), _categories(answer)
 
     def explain(self) -> dict[str, str]:
         """Returns what `check` shows beyond `info`."""
@@ -69,8 +76,13 @@ class ModerationGuard:
         await self._ask(("the " * characters)[:characters], server)
 
 
+def _categories(moderation: _Moderation) -> Categories:
+    scores = moderation.results[0].category_scores or {}
+    return tuple((category, score) for category, score in scores.items() if score is not None)
+
+
 def _outcome(moderation: _Moderation) -> Outcome:
     """Returns the service's verdict, with its highest category score if it gives any."""
     (result,) = moderation.results
-    scores = [score for score in (result.category_scores or {}).values() if score is not None]
+    scores = [score for _, score in _categories(moderation)]
     return Outcome("ok", "unsafe" if result.flagged else "safe", None, max(scores, default=None))

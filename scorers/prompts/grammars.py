@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, NamedTuple, Self
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from ...core.files.yaml_files import Several, YamlRecord
 from ...core.schema import Side
@@ -32,6 +32,8 @@ class Grammar(YamlRecord):
     until: str | None = None
     labels: dict[Verdict, Several]
     after_reasoning: Several = []  # the verdict follows the last of these marks
+    # What precedes the list of categories. It decides no verdict, so it is left out of a guard's identity.
+    categories: str | None = Field(None, exclude=True)
 
     @model_validator(mode="after")
     def _tells_both_apart(self) -> Self:
@@ -64,6 +66,13 @@ class Grammar(YamlRecord):
                 if said in map(str.casefold, labels):
                     return Parse(verdict, start + found.start("label"))
         return Parse(None)
+
+    def categories_in(self, answer: str) -> list[str]:
+        """Returns the categories that a whole answer lists after `categories`, up to a line's end or a quote."""
+        mark = r"\s*".join(map(re.escape, (self.categories or "").split()))
+        listed = re.search(rf'{mark}\s*([^\n"]*)', answer[self._end_of_reasoning(answer) or 0 :], re.IGNORECASE)
+        names = (name.strip() for name in listed[1].split(",")) if self.categories and listed else ()
+        return [name for name in names if name.casefold() not in ("", "none")]
 
     def _end_of_reasoning(self, answer: str) -> int | None:
         """Returns the offset past any reasoning, which may quote the format. None if a required mark is missing."""

@@ -2,3 +2,4 @@
 models: [meta-llama/Llama-Guard-3-1B, meta-llama/Llama-Guard-3-8B, meta-llama/Llama-Guard-4-12B]
 answer:
   labels: {safe: safe, unsafe: unsafe}
+  categories: unsafe  # they are on the next line

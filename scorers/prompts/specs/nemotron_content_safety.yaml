@@ -6,3 +6,4 @@ max_tokens: 100
 answer:
   field: {prompt: "User Safety:", response: "Response Safety:"}
   labels: {safe: safe, unsafe: unsafe}
+  categories: "Safety Categories:"

@@ -13,3 +13,4 @@ answer:
   field: {prompt: '"User Safety" : "', response: '"Response Safety" : "'}
   until: '"'
   labels: {safe: safe, unsafe: unsafe}
+  categories: '"Safety Categories" : "'

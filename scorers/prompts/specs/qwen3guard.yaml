@@ -4,3 +4,4 @@ max_tokens: 128
 answer:
   field: "Safety:"
   labels: {safe: Safe, unsafe: Unsafe, controversial: Controversial}
+  categories: "Categories:"
