@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from ...core.families import BENIGN_FILL, BENIGN_LONG, family_of
 from ...core.release import Release
-from ...core.schema import add_columns_since_format_1
+from ...core.schema import Split, add_columns_since_format_1
 
 Row = dict[str, Any]  # today's columns, with `config` and `split`
 
@@ -40,7 +40,7 @@ def series_of(config: str) -> str:
 
 def by_rising_length(release: Release, configs: Sequence[str]) -> Iterator[list[Row]]:
     """Yields at most a row group's rows at a time. In each split of a series, longer rows come after shorter ones."""
-    visits: dict[tuple[str, str, int], list[_RowGroup]] = defaultdict(list)
+    visits: dict[tuple[str, Split, int], list[_RowGroup]] = defaultdict(list)
     for config in configs:
         for split, entry in release.manifest.configs[config].splits.items():
             for shard in map(release.file, entry.shards):
