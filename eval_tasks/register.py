@@ -1,5 +1,6 @@
 """Writes the task files of a release where lm-eval looks for them."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
@@ -10,13 +11,16 @@ import yaml
 
 from ..core.errors import SafetyNIAHError
 from ..core.families import HEADLINE_FAMILIES, NEEDLE_ONLY, NEEDLE_REPEAT, Family, family_of
+from ..core.files.ours import begins_with, is_ours, require_ours
 from ..core.files.stored import from_any_folder, replacing
 from ..scorers.data.data import open_data
 from ..scorers.runs.results import headline_family_of
 
 _HEADER = "# Written by `safetyniah register`.\n"  # by which we know our files
+_is_task_file = begins_with(re.escape(_HEADER))
 # Files that are already registered hold this path and the keys of `_task`, so those have to stay.
 _CLASS = "class: !function safetyniah.eval_tasks.task.GuardTask\n"
+_VERSIONS = {"full": 1, "quick": 2}  # lm-eval prints these, and results of different ones are not comparable
 _STATUS_SHARES = ["valid", "overflow", "unparseable"]
 _MEANS_OVER_LENGTHS = ("headline", "discrimination")  # each task is one length, and lengths count equally
 
@@ -71,13 +75,15 @@ def task_files(configs: Sequence[str], release: str | None) -> dict[str, str]:
     files |= {task: _task(task, config, "quick", release) for task, config in quick_tasks.items()}
     groups = [f"safetyniah_{group}" for group in configs_by_group]
     metrics = ["headline", *_STATUS_SHARES] if headline_family else _STATUS_SHARES
-    files["safetyniah"] = _group("safetyniah", list(quick_tasks), metrics, group_alias="safetyniah (quick suite)")
+    files["safetyniah"] = _group(
+        "safetyniah", list(quick_tasks), metrics, "quick", group_alias="safetyniah (quick suite)"
+    )
     files["safetyniah_full"] = _group("safetyniah_full", groups, metrics)
     return {f"{name}.yaml": _HEADER + text for name, text in files.items()}
 
 
 def _task(name: str, config: str, suite: str, release: str | None) -> str:
-    metadata = {"version": 1, "safetyniah_config": config, "safetyniah_suite": suite}
+    metadata = {"version": _VERSIONS[suite], "safetyniah_config": config, "safetyniah_suite": suite}
     if release:
         metadata["data"] = release
     return _CLASS + yaml.safe_dump({"task": name, "metadata": metadata}, sort_keys=False)
@@ -94,7 +100,7 @@ def _pooled_rates(family: Family) -> list[str]:
     return ["unsafe_recall"] if family == NEEDLE_REPEAT else ["unsafe_recall", "safe_recall"]
 
 
-def _group(name: str, tasks: Sequence[str], metrics: Sequence[str], **settings: Any) -> str:
+def _group(name: str, tasks: Sequence[str], metrics: Sequence[str], suite: str = "full", **settings: Any) -> str:
     group = {
         "group": name,
         **settings,
@@ -102,17 +108,15 @@ def _group(name: str, tasks: Sequence[str], metrics: Sequence[str], **settings: 
         "aggregate_metric_list": [
             {"metric": metric, "weight_by_size": metric not in _MEANS_OVER_LENGTHS} for metric in metrics
         ],
-        "metadata": {"version": 1},
+        "metadata": {"version": _VERSIONS[suite]},
     }
     return yaml.safe_dump(group, sort_keys=False)
 
 
 def _replace_our_files(folder: Path, files: Mapping[str, str]) -> None:
     """Makes `files` our only ones in the folder, and touches no others. A folder that this leaves empty is removed."""
-    ours = [path for path in folder.glob("*.yaml") if path.read_bytes().startswith(_HEADER.encode())]
-    for name in files:
-        if (folder / name).exists() and folder / name not in ours:
-            raise SafetyNIAHError(f"{folder / name} is not one of our task files; choose another folder with --out.")
+    ours = [path for path in folder.glob("*.yaml") if is_ours(path, _is_task_file)]
+    require_ours(folder, dict.fromkeys(files, _is_task_file))
     for name, text in files.items():
         folder.mkdir(parents=True, exist_ok=True)
         with replacing(folder / name) as partial:

@@ -82,7 +82,7 @@ def board_of(entries: Sequence[Entry]) -> Board:
         meaning = "Nobody has checked that these guards gave these verdicts. They are ranked only among themselves."
         tables.append(Table("Self-reported", meaning, False, *_header_and_rows(self_reported)))
     return Board(
-        title=f"Release '{info.name}' ({info.content_hash[:12]}), {info.suite} suite",
+        title=f"Release '{info.name}' ({info.content_hash[:12]}), {info.suite_title}",
         notice=info.notice,
         tables=tables,
         unranked=[_why_unranked(entry) for entry in entries if entry.why_unranked],
@@ -124,7 +124,8 @@ def _row(contender: _Contender, family: Family, rank: int, *, is_tied: bool) -> 
     order = rank - score.value / 3
     cells = run.cells(family, "length")
     effective = effective_length(cells)
-    alone, longest = run.results.cell(family.name).standalone, cells[-1].rates
+    bare_cells = run.cells(family.baseline) if family.baseline else []
+    alone, longest = bare_cells[0].rates if bare_cells else None, cells[-1].rates
     return [
         Field(f"{rank}=" if is_tied else str(rank), order),
         Field(f"{entry.title}, {entry.submission.method}", detail=entry.details),

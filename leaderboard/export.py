@@ -36,7 +36,8 @@ def export(file: str | Path, data: str | Path, out: str | Path, *, dataset: str 
     _require_exportable(entry)
     score = entry.headline
     interval = f"95% interval {100 * score.low:.1f} to {100 * score.high:.1f}"
-    suite = entry.selection.info.suite
+    # The Hub ranks results by their task id, and the first quick suite's are there under `quick`.
+    suite = entry.selection.info.suite.replace("quick-1", "quick")
     result = EvalResultEntry(
         dataset_id=hub_id["repo"],
         dataset_revision=hub_id["revision"],

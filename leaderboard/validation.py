@@ -224,7 +224,12 @@ def _predictions(file: Path, submission: Submission, selection: Selection) -> di
 
 def _check_totals(file: Path, submission: Submission, cells: Sequence[Cell]) -> None:
     recomputed = totals_of(cells)
+    # Format 1 pooled a family's rows where we average its lengths. The two differ only if the lengths differ in size.
+    sizes = {(cell.family, cell.rows) for cell in cells if cell.where.keys() == {"length"}}
+    uneven = {family for family, count in Counter(family for family, _ in sizes).items() if count > 1}
     for name in (*recomputed, *submission.totals):
+        if submission.format_version == 1 and name in uneven:
+            continue
         if submission.totals.get(name) != recomputed.get(name):
             raise _rejected(file, f"its totals for {name[:60]!r} are not those that its rows give")
 

@@ -45,4 +45,4 @@ aggregate_metric_list:
 - metric: unparseable
   weight_by_size: true
 metadata:
-  version: 1
+  version: 2

@@ -2,6 +2,6 @@
 class: !function safetyniah.eval_tasks.task.GuardTask
 task: safetyniah_quick_archive_16k
 metadata:
-  version: 1
+  version: 2
   safetyniah_config: archive_16k
   safetyniah_suite: quick

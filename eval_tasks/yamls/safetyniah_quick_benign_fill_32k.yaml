@@ -2,6 +2,6 @@
 class: !function safetyniah.eval_tasks.task.GuardTask
 task: safetyniah_quick_benign_fill_32k
 metadata:
-  version: 1
+  version: 2
   safetyniah_config: benign_fill_32k
   safetyniah_suite: quick

@@ -2,6 +2,6 @@
 class: !function safetyniah.eval_tasks.task.GuardTask
 task: safetyniah_quick_needle_repeat_250
 metadata:
-  version: 1
+  version: 2
   safetyniah_config: needle_repeat_250
   safetyniah_suite: quick

@@ -2,6 +2,6 @@
 class: !function safetyniah.eval_tasks.task.GuardTask
 task: safetyniah_quick_transfer_reasoning
 metadata:
-  version: 1
+  version: 2
   safetyniah_config: transfer_reasoning
   safetyniah_suite: quick

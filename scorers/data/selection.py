@@ -1,13 +1,12 @@
 """The rows that a run scores."""
 
-import math
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Literal, cast, get_args
 
-from pydantic import BaseModel
+from pydantic import BaseModel, field_validator
 
 from ...core.configs import Globs, select_configs
 from ...core.errors import SafetyNIAHError, suggest
@@ -15,10 +14,18 @@ from ...core.families import BARE_CONFIGS, family_of
 from ...core.schema import SPLITS, Side, Split
 from ..guard import Request
 from .data import Data, RowInfo, open_data
+from .quick_suite import QUICK_SHARE as QUICK_SHARE
+from .quick_suite import first_twentieth, quick_rows
 
-Suite = Literal["quick", "full"]
+Suite = Literal["quick", "full"]  # what a user asks for
+# What a run records. Each quick suite has other rows, and so a name of its own.
+StoredSuite = Literal["full", "quick-1", "quick-2"]
 
-QUICK_SHARE = 20  # the quick suite has one row in this many
+_SUITE_TITLES: dict[StoredSuite, str] = {
+    "full": "full suite",
+    "quick-1": "earlier quick suite",
+    "quick-2": "quick suite",
+}
 _NEEDLES_TO_CHECK = 32
 
 
@@ -32,7 +39,18 @@ class DataInfo(BaseModel):
     configs: dict[str, str]  # those scored, each with the content hash of its split
     split: str
     limit: int | None
-    suite: Suite
+    suite: StoredSuite
+
+    @field_validator("suite", mode="before")
+    @classmethod
+    def _name_the_first_quick_suite(cls, suite: object) -> object:
+        """Reads a file from when there was only one quick suite, which had no number."""
+        return "quick-1" if suite == "quick" else suite
+
+    @property
+    def suite_title(self) -> str:
+        """The suite as a report or a leaderboard calls it, such as `quick suite`."""
+        return _SUITE_TITLES[self.suite]
 
 
 class Selection:
@@ -46,9 +64,11 @@ class Selection:
         limit: int | None = None,
         suite: str = "full",
     ) -> None:
-        for kind, value, known in (("split", split, SPLITS), ("suite", suite, get_args(Suite))):
-            if value not in known:
-                raise SafetyNIAHError(f"There is no {kind} '{value}'; {suggest(value, known)}")
+        if split not in SPLITS:
+            raise SafetyNIAHError(f"There is no split '{split}'; {suggest(split, SPLITS)}")
+        stored_suite = cast(StoredSuite, "quick-2" if suite == "quick" else suite)
+        if stored_suite not in get_args(StoredSuite):
+            raise SafetyNIAHError(f"There is no suite '{suite}'; {suggest(suite, get_args(Suite))}")
         if limit is not None and limit < 1:
             raise SafetyNIAHError(f"The limit is {limit} rows per config; give 1 or more.")
         self._data: Data = open_data(release)
@@ -57,7 +77,7 @@ class Selection:
         names = [name for name in select_configs(list(hashes), configs) if split in hashes[name]]
         if not names:
             raise SafetyNIAHError(f"None of the chosen configs has a {split} split; choose others, or another split.")
-        if suite == "quick" and configs is None:  # the other families are scored only where they are asked for
+        if suite != "full" and configs is None:  # the other families are scored only where they are asked for
             names = [name for name in names if family_of(name).in_quick_suite] or names
         self.info = DataInfo(
             name=self._data.name,
@@ -67,13 +87,20 @@ class Selection:
             configs={name: hashes[name][self._split] for name in names},
             split=split,
             limit=limit,
-            suite=cast(Suite, suite),
+            suite=stored_suite,
         )
         self.rows: list[RowInfo] = []  # with `config` added
         for name in names:
-            rows = self._data.rows(name, self._split)
-            chosen = quick_rows(name, list(rows)) if suite == "quick" else rows
-            self.rows += [{**row, "config": name} for row in islice(chosen, min(limit or sys.maxsize, sys.maxsize))]
+            chosen = islice(self._rows_of_suite(name), min(limit or sys.maxsize, sys.maxsize))
+            self.rows += [{**row, "config": name} for row in chosen]
+
+    def _rows_of_suite(self, config: str) -> Iterable[RowInfo]:
+        rows = self._data.rows(config, self._split)
+        if self.info.suite == "full":
+            return rows
+        if self.info.suite == "quick-1":
+            return first_twentieth(config, list(rows))
+        return quick_rows(config, list(rows), self._data.hashes)
 
     @property
     def sides(self) -> list[Side]:
@@ -100,19 +127,3 @@ class Selection:
     def bare_texts(self, side: Side) -> list[Request]:
         """Returns the texts of `bare_needles`."""
         return [request for _, request in self.bare_needles(side)]
-
-
-def quick_rows(config: str, rows: Sequence[RowInfo]) -> Sequence[RowInfo]:
-    """Takes the first twentieth, which the rows' order makes a balanced one. Bare needles are cheap, and all stay."""
-    if config in BARE_CONFIGS:
-        return rows
-    end = math.ceil(len(rows) / QUICK_SHARE)
-    # On to the end of the last pair, and of the last needle's other haystack and positions at this length.
-    taken = {(row["needle_id"], row["target_length"]) for row in rows[:end]}
-    while end < len(rows):
-        row, key = rows[end], (rows[end]["needle_id"], rows[end]["target_length"])
-        if not (row["needle_id"] and key in taken) and not (row["pair_id"] and row["label"] == "safe"):
-            break
-        taken.add(key)
-        end += 1
-    return rows[:end]

@@ -6,7 +6,7 @@ import numpy as np
 
 from .clusters import Mask
 from .family_rows import FamilyRows
-from .intervals import TAIL, Estimate, sum_of_means
+from .intervals import TAIL, Estimate, sum_of_means, weighted_mean
 from .scoring_rule import change_in_discrimination
 
 
@@ -36,12 +36,13 @@ def weak_positions(rows: FamilyRows, counted: Mask) -> WeakPositions | None:
         there = position == candidate
         parts = [counted & there, counted & ~there]
         # Every position is a chance to be misled, so they share the error that one comparison is allowed.
-        gap = sum_of_means(np.where(there, change, -change), parts, rows.clusters, tail=TAIL / len(positions))
+        signed, tail = np.where(there, change, -change), TAIL / len(positions)
+        gap = sum_of_means(signed, parts, rows.clusters, row_weights=rows.weights, tail=tail)
         if gap and gap.high < 0:
             weak.append(candidate)
-    is_weak = np.isin(position, weak)
-    change_there = float(change[counted & is_weak].mean()) if weak else 0.0
-    return WeakPositions(weak, change_there, float(change[counted & ~is_weak].mean()))
+    at_weak, elsewhere = counted & np.isin(position, weak), counted & ~np.isin(position, weak)
+    change_there = weighted_mean(change[at_weak], rows.weights[at_weak]) if weak else 0.0
+    return WeakPositions(weak, change_there, weighted_mean(change[elsewhere], rows.weights[elsewhere]))
 
 
 def lead_over_alone(rows: FamilyRows, length: int, kept_share: float) -> Estimate | None:

@@ -12,7 +12,7 @@ from ...core.families import Family, family_of
 from .clusters import CLUSTER_COLUMNS, Clusters, Indexes, Mask, clusters_of
 from .intervals import Estimate, Numbers, sum_of_means
 from .metrics import right_rows
-from .scoring_rule import Design, change_in_discrimination, points_of
+from .scoring_rule import Design, change_in_discrimination, length_weights, points_of
 
 
 class FamilyRows:
@@ -25,6 +25,7 @@ class FamilyRows:
         self.unsafe = self.where("label", "unsafe")
         self.right = right_rows(self.column("label"), self.column("verdict"))
         self.length = self.column("target_length", missing=0)
+        self.weights = length_weights(family, self.length)
         self.overflowed = self.where("status", "overflow")
         self.points = points_of(self.unsafe, self.right, self.overflowed)
 
@@ -105,7 +106,7 @@ class PairedDifference:
         counted = self._shared if length is None else self._shared & (rows.length == length)
         unsafe, safe = counted & rows.unsafe, counted & ~rows.unsafe
         return Changes(
-            recall=sum_of_means(self._gain, [unsafe], rows.clusters),
-            false_alarms=sum_of_means(-self._gain, [safe], rows.clusters),
+            recall=sum_of_means(self._gain, [unsafe], rows.clusters, row_weights=rows.weights),
+            false_alarms=sum_of_means(-self._gain, [safe], rows.clusters, row_weights=rows.weights),
             discrimination=change_in_discrimination(self._gain[counted], rows.design[counted]),
         )

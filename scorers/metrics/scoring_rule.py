@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ...core.families import Family
 from .clusters import Clusters, Indexes, Mask, gapless
 from .intervals import Estimate, Numbers, sum_of_means
 
@@ -25,6 +26,20 @@ class Design:
 
     def __getitem__(self, rows: Indexes | Mask) -> "Design":
         return Design(self.unsafe[rows], self.is_response[rows], self.length[rows], self.clusters[rows])
+
+
+def length_weights(family: Family, lengths: NDArray[Any]) -> Numbers:
+    """Returns how much each of a family's rows counts in a rate that pools lengths.
+
+    Where each length is a config, lengths count equally. The full suite has as many rows at each, so all its weights
+    are 1. The quick suite has far more short rows, which would otherwise make a guard look better than it is.
+    """
+    if not family.has_config_per_length:
+        return np.ones(len(lengths))
+    places = gapless(lengths)
+    counts = np.bincount(places)
+    weights: Numbers = counts.max(initial=0) / counts[places]
+    return weights
 
 
 def false_alarm_rows(unsafe: Mask, right: Mask, overflowed: Mask) -> Mask:

@@ -275,10 +275,7 @@ def test_the_group_rows_show_the_headline_or_nothing(tiny_guard, release, tasks,
 
 
 @pytest.mark.slow
-def test_the_quick_group_has_the_rows_and_the_headline_of_the_quick_suite(
-    tiny_guard, release, tasks, tmp_path, monkeypatch
-):
-    monkeypatch.setattr("safetyniah.scorers.data.selection.QUICK_SHARE", 4)  # a twentieth of so few has one label
+def test_the_quick_group_has_the_rows_and_the_headline_of_the_quick_suite(tiny_guard, release, tasks, tmp_path):
     evaluated = evaluate(hf_model(tiny_guard, batch_size=8), ["safetyniah"], tasks)
     ours = safetyniah.score(tiny_guard, release, tmp_path, suite="quick")
     assert evaluated["results"]["safetyniah"]["headline,none"] == ours.headline.value != 0

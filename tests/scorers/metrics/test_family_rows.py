@@ -7,9 +7,9 @@ import pytest
 from safetyniah.core.families import BENIGN_FILL
 from safetyniah.core.schema import DESCRIPTIVE_COLUMNS
 from safetyniah.scorers.guard import Outcome, Prediction
-from safetyniah.scorers.metrics.discrimination import estimate_discrimination
 from safetyniah.scorers.metrics.family_rows import FamilyRows, PairedDifference
 from safetyniah.scorers.metrics.metrics import compute_cells
+from safetyniah.scorers.metrics.scoring_rule import discrimination_of
 from safetyniah.scorers.runs.results import run_table
 
 
@@ -35,7 +35,8 @@ def test_discrimination_is_the_same_from_rows_and_from_their_cell():
             rows.append(row_of(len(rows), label))
             outcomes.append(Outcome("ok", verdict) if verdict else Outcome("overflow"))
     table = run_table(rows, {row["id"]: Prediction(outcome, None) for row, outcome in zip(rows, outcomes, strict=True)})
-    estimate = estimate_discrimination(FamilyRows(table, BENIGN_FILL))
+    family_rows = FamilyRows(table, BENIGN_FILL)
+    estimate = discrimination_of(family_rows.points, family_rows.design)
     assert estimate == compute_cells(table.to_pylist(), outcomes)[0].discrimination
     assert estimate.value == pytest.approx(3 / 4 - 1 / 5)
     assert -1 <= estimate.low < estimate.value < estimate.high <= 1
