@@ -112,7 +112,7 @@ class Recipe(YamlRecord):
     def filler_entries(self) -> list[Input]:
         """Returns the entries that benign filler is read from."""
         haystacks = [self.haystacks[name] for name in self.haystacks_in_use()]
-        return [self.archive, *haystacks] if self.archive else list(haystacks)
+        return [*self.archive.entries(), *haystacks] if self.archive else list(haystacks)
 
     @model_validator(mode="before")
     @classmethod

@@ -11,6 +11,7 @@ import pytest
 
 import safetyniah
 from support.corpus import write_inputs, write_recipe
+from support.real_services import SWITCH
 from support.releases import read_rows
 
 BUILD = """
@@ -82,6 +83,8 @@ def test_hashes_are_those_of_the_sources_and_of_the_stored_rows(tmp_path, recipe
 )
 def test_each_kept_release_rebuilds_to_its_hashes(kept, tmp_path):
     """A change here changes everyone's rows for the same seed, so it belongs in the changelog."""
+    if (kept.parent / "hub-id").exists() and os.environ.get(SWITCH) != "1":
+        pytest.skip(f"it fetches the real sources; set {SWITCH}=1 to run it")
     safetyniah.build(kept.parent.name, tmp_path, progress=False)
     rebuilt = safetyniah.verify(tmp_path, against=kept, progress=False)
     assert rebuilt.content_hash == safetyniah.Manifest.read(kept.parent).content_hash
