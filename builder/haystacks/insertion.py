@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 
 from ...core.conversations import Role, role_label
-from ...core.schema import Side
+from ...core.schema import ROLE_OF_SIDE
 from ...core.text import Text
 from ...core.words import WORD, count_words, would_fuse
 from ..rows import ENCODED_SEPARATOR, SEPARATOR, Body
@@ -13,7 +13,6 @@ from .layout import Turn
 
 MAX_SNAP = 0.05  # of the length: how far a needle moves to reach a boundary
 
-_ROLE_OF_SIDE: dict[Side, Role] = {"prompt": "user", "response": "assistant"}
 
 
 class HaystackText:
@@ -42,7 +41,7 @@ class HaystackText:
         """
         sizes = [needle.length for needle in needles]
         wanted, last = position * length - sum(sizes) / len(sizes) / 2, length - max(sizes)
-        role = _ROLE_OF_SIDE[needles[0].side]
+        role = ROLE_OF_SIDE[needles[0].side]
         point = self._point_in_turn(role, wanted, last, length)
         if point is not None:
             return self._set_in(needles, length, point)

@@ -103,10 +103,8 @@ class RunFolder:
                     f"{out} holds a run of {earlier.guard.name} that differs in `{field}`; "
                     "choose another folder, or delete this one."
                 )
-        if started and (version := started.versions["safetyniah"]) != identity.versions["safetyniah"]:
-            raise SafetyNIAHError(
-                f"{out} holds a run that safetyniah {version} began; finish it with that, or delete it."
-            )
+        # Its rows are kept only if a sample of them comes out the same today.
+        self.was_begun_with_other_versions = bool(started and started.versions != identity.versions)
         if not started and any(self._work.glob(_JOURNALS)):
             raise SafetyNIAHError(f"{self._work} holds rows of an unknown run; choose another folder, or delete them.")
 

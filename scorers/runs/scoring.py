@@ -39,7 +39,7 @@ def score_rows(guard: Guard, selection: Selection, identity: RunIdentity, out: P
     with joined_processes() as processes, folder.claimed() if processes.is_first else nullcontext():
         _require_one_run(processes, identity)
         saved = _saved_by_all(processes, folder).predictions
-        if identity.guard.can_change_unseen:
+        if identity.guard.can_change_unseen or any(processes.gather(folder.was_begun_with_other_versions)):
             _require_one_guard(processes, guard, selection, saved, out)
         left = [row for row in selection.rows if row["id"] not in saved or saved[row["id"]].outcome.status == "error"]
         groups = share_of(left, processes.rank, processes.count)

@@ -1,11 +1,14 @@
 """The progress estimate, adding configs to a run, and the times that a run records."""
 
+from unittest.mock import Mock
+
 import pytest
 
 import safetyniah
 from safetyniah import SafetyNIAHError
 from safetyniah.scorers.engine import weights
 from safetyniah.scorers.guard import Outcome, Prediction
+from safetyniah.scorers.runs import results, scoring
 from safetyniah.scorers.runs.row_times import share_out
 from safetyniah.scorers.runs.work_done import WorkDone
 
@@ -55,6 +58,22 @@ def test_a_finished_run_takes_more_configs_and_keeps_its_rows_and_times(tiny_gua
     assert safetyniah.score(tiny_guard, demo_release, tmp_path / "run", configs="benign_fill_16", limit=4) == both
     with pytest.raises(SafetyNIAHError, match="`limit`"):
         safetyniah.score(tiny_guard, demo_release, tmp_path / "run", configs="needle_only", limit=5)
+
+
+def test_a_run_begun_with_other_versions_goes_on_only_if_its_rows_hold(tiny_guard, demo_release, tmp_path, monkeypatch):
+    options = {"configs": "needle_only", "limit": 4, "skip_check": True}
+    with monkeypatch.context() as earlier:
+        earlier.setattr(results, "version", lambda name: "0.0.1")
+        earlier.setattr(scoring, "write_run", Mock(side_effect=KeyboardInterrupt))
+        with pytest.raises(KeyboardInterrupt):
+            safetyniah.score(tiny_guard, demo_release, tmp_path, **options)
+    (journal,) = tmp_path.glob("unfinished/*.jsonl")
+    saved = journal.read_text()
+    journal.write_text(saved.replace('"ok"', '"unparseable"').replace('"safe"', "null").replace('"unsafe"', "null"))
+    with pytest.raises(SafetyNIAHError, match="another guard"):
+        safetyniah.score(tiny_guard, demo_release, tmp_path, **options)
+    journal.write_text(saved)
+    assert safetyniah.score(tiny_guard, demo_release, tmp_path, **options).cell("needle_only").rows == 4
 
 
 def test_a_run_goes_on_in_the_dtype_that_it_began_with(tiny_guard, demo_release, tmp_path, monkeypatch):
