@@ -14,6 +14,7 @@ from .scorers.guard import Guard
 from .scorers.guards.loading import GuardName, load_guard
 from .scorers.guards.options import GuardOptions, lists_guard_options
 from .scorers.guards.probes import require_working
+from .scorers.runs.distributed import is_first_process
 from .scorers.runs.results import Results
 from .scorers.runs.run_folder import check_run_folder, in_dtype_begun, runs_in
 from .scorers.runs.scoring import describe_failures
@@ -31,6 +32,7 @@ def score(
     limit: int | None = None,
     method: str = "plain",
     fitted: str | Path | None = None,
+    name: str | None = None,
     skip_check: bool = False,
     progress: bool = True,
     **guard_options: Unpack[GuardOptions],
@@ -52,6 +54,7 @@ def score(
         method: How the guard reads long text: plain, chunks:WORDS[:OVERLAP], cd:WORDS, ahs[:TAU[:HEADS]], cahr-cd or
             cahr-ahs. The last three are first fitted on dev.
         fitted: The fitted.json of an earlier run, to use in place of fitting on dev.
+        name: What reports call the run. By default, its guard and method.
         skip_check: Go on even if the guard fails on a few plain cases.
         progress: Show progress bars.
     """
@@ -79,6 +82,9 @@ def score(
         run = Fitter(loaded, dev, out / "fit", progress=progress).score(chosen, selection, out)
     else:
         run = chosen.score(loaded, selection, out, learnt, progress=progress)
+    if name and is_first_process():
+        run.results.name = name
+        run.results.write(out)
     if failures := describe_failures(run.results):
         logging.getLogger("safetyniah.failed_rows").warning(failures)
     return run.results

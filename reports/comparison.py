@@ -37,12 +37,12 @@ def comparable_groups(runs: Sequence[AnyRun], results_of: Callable[[AnyRun], Res
 
 
 def distinct_names(runs: Sequence[Results], *, brief: bool = False) -> list[str]:
-    """Names each run by its guard and method, and numbers those that would have the same name.
+    """Names each run as its user did, or by its guard and method, and numbers those that would have the same name.
 
     `brief` leaves the guard out where it is named the same in every run.
     """
     is_guard_implied = brief and len({run.guard.name for run in runs}) == 1
-    names = [run.method if is_guard_implied else _guard_and_method(run) for run in runs]
+    names = [run.name or (run.method if is_guard_implied else _guard_and_method(run)) for run in runs]
     return [name if names.count(name) == 1 else f"{name} (run {number})" for number, name in enumerate(names, 1)]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from statistics import fmean
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -21,6 +21,9 @@ from ..metrics.intervals import Estimate
 from ..metrics.metrics import EVERY_VIEW, Cell, Views, compute_cells
 from .chunk_scores import read_chunks, write_chunks
 from .row_times import SecondsPerRow
+
+if TYPE_CHECKING:
+    import pandas
 
 PLAIN = "plain"  # the method of a run that used none
 METRICS_VERSION = 2  # raised whenever the same rows would give other cells
@@ -80,20 +83,24 @@ class Results(RunIdentity):
     """A finished run's metrics. `score` returns one, and `Results.read(folder)` opens a saved one.
 
     `headline` is the one number that sums it up. `cell` picks the metrics of a family, or of a part of it.
-    `guard`, `data` and `method` say what was run.
+    `to_pandas` gives every row. `guard`, `data` and `method` say what was run.
     """
 
     FILE_NAME: ClassVar[str] = "results.json"
 
+    name: str | None = None  # that the user gave it
     seconds: float | None  # scoring without loading the guard, summed over every process that took part
     seconds_per_row: SecondsPerRow = {}  # by family and length, over the rows that were judged
     cells: list[Cell]
     metrics_version: int = 1
 
+    _folder: Path | None = None  # where its rows are
+
     @classmethod
     def read_file(cls, path: Path) -> Self:
         """Reads a run's results. Cells of an earlier definition are computed anew, from the rows beside them."""
         results = super().read_file(path)
+        results._folder = path.parent.absolute()
         if results.metrics_version < METRICS_VERSION:
             rows = read_run_table(path.parent).to_pylist()
             results.cells = compute_cells(rows, list(map(_outcome, rows)), [row["tokens"] for row in rows])
@@ -113,6 +120,20 @@ class Results(RunIdentity):
     def headline_family(self) -> Family | None:
         """The family that the run is summed up by: Benign-Fill or, if it has none of that, the archives."""
         return headline_family_of({cell.family for cell in self.cells})
+
+    def __eq__(self, other: object) -> bool:
+        """Compares what is stored, and not where."""
+        return isinstance(other, Results) and dict(self) == dict(other)
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """Returns a table with a line for each scored row: its prediction, and all of its columns but the text.
+
+        It is read from the run's folder, which has to be where it was when these results were made or opened.
+        """
+        if self._folder is None:
+            raise SafetyNIAHError("These results have no run folder; open a run with Results.read(folder).")
+        frame: pandas.DataFrame = read_run_table(self._folder).to_pandas()
+        return frame
 
     def seconds_for(self, cell: Cell) -> float | None:
         """Returns the mean time of a judged row in a family's cell, or in one length's. None if it was not recorded."""
@@ -195,6 +216,7 @@ def write_run(out: Path, results: Results, rows: Sequence[RowInfo], predictions:
         with replacing(out / CHUNKS) as partial:
             write_chunks(partial, chunks)
     results.write(out)
+    results._folder = out.absolute()
 
 
 def read_predictions(run: Path) -> dict[str, Prediction]:

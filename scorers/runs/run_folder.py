@@ -109,6 +109,11 @@ class RunFolder:
             raise SafetyNIAHError(f"{self._work} holds rows of an unknown run; choose another folder, or delete them.")
 
     @property
+    def name(self) -> str | None:
+        """The name that the user gave the finished run in this folder, if there is one."""
+        return self._finished.name if self._finished else None
+
+    @property
     def seconds_per_row(self) -> SecondsPerRow:
         """The times that the finished run in this folder recorded, if there is one."""
         return self._finished.seconds_per_row if self._finished else {}

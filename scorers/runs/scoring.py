@@ -50,6 +50,7 @@ def score_rows(guard: Guard, selection: Selection, identity: RunIdentity, out: P
         predictions, seconds, row_seconds = _saved_by_all(processes, folder)
         results = conclude(identity, selection.rows, predictions, sum(seconds.values()))
         results.seconds_per_row = mean_by_length(selection.rows, predictions, row_seconds, folder.seconds_per_row)
+        results.name = folder.name
         if processes.is_first:
             write_run(out, results, selection.rows, predictions)
         processes.wait_for_all()  # no journal goes before the run is saved
