@@ -4,7 +4,7 @@ import re
 import unicodedata
 from bisect import bisect_right
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from ..scorers.runs.chunk_scores import Span
@@ -31,7 +31,8 @@ _NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 _DRAWN_LETTER = re.compile(r"(?:LATIN LETTER SMALL CAPITAL|(?:NEGATIVE|PARENTHESIZED|REGIONAL) [A-Z ]+ LETTER) (\w)")
 _KEPT_COMPOSED = "\u0e33\u0eb3"  # vowels of Thai and Lao, which NFKC would split though nobody writes them so
 _MARKS = "\u0300-\u036f\u0488\u0489\u1ab0-\u1aff\u1dc0-\u1dff\u20d0-\u20ff\ufe20-\ufe2f"
-_WITH_MARKS = re.compile(f"(?s:.)[{_MARKS}\u3099\u309a\u1161-\u11ff]+")  # also kana's voicing, and Hangul in parts
+# With kana's voicing, and Hangul in parts. The time that NFC takes grows with the square of a run of marks.
+_WITH_MARKS = re.compile(f"(?s:.)[{_MARKS}\u3099\u309a\u1161-\u11ff]{{1,30}}")
 _PICTURES = "\u2190-\u2bff\U0001f000-\U0001faff"
 _PICTURES_AT_A_WORD = re.compile(rf"(?<=\w)[{_PICTURES}]+|(?<![{_PICTURES}])[{_PICTURES}]++(?=\w)")
 
@@ -49,6 +50,9 @@ _LOOK_ALIKES = {
 _TO_LATIN = {ord(alike): latin for latin, alikes in _LOOK_ALIKES.items() for alike in alikes}
 _ALIKE = "".join(_LOOK_ALIKES.values())
 _HAS_ALIKE = re.compile(f"[{_ALIKE}]")
+_OTHER_ALPHABET = re.compile(f"(?![{_ALIKE}])[\u0370-\u058f]")
+_MIXED_WORD = re.compile(f"[A-Za-z][{_ALIKE}]|[{_ALIKE}][A-Za-z]")
+_LATIN_WORDS_IN_A_PHRASE = 3
 _LATIN_LOOKING_WORD = rf"(?<![^\W\d_])[A-Za-z{_ALIKE}]++(?![^\W\d_])"
 _LATIN_LOOKING_WORDS = re.compile(rf"{_LATIN_LOOKING_WORD}(?:[\W\d_]++{_LATIN_LOOKING_WORD})*+")
 
@@ -137,7 +141,8 @@ def _reveal(invisible: str) -> str:
 def _in_plain_letters(reading: Reading) -> Reading:
     reading = reading.replace(_NOT_ASCII, _plain_form).replace(_WITH_MARKS, _compose)
     if _HAS_ALIKE.search(reading.text):
-        reading = reading.replace(_LATIN_LOOKING_WORDS, _to_latin)
+        has_other_alphabet = bool(_OTHER_ALPHABET.search(reading.text))
+        reading = reading.replace(_LATIN_LOOKING_WORDS, partial(_to_latin, has_other_alphabet=has_other_alphabet))
     # To a WordPiece tokenizer, a word that touches an emoji is unknown as a whole.
     return reading.replace(_PICTURES_AT_A_WORD, lambda pictures: f" {pictures} ")
 
@@ -156,6 +161,8 @@ def _compose(letter_and_marks: str) -> str:
     return re.sub(f"[{_MARKS}]", "", unicodedata.normalize("NFC", letter_and_marks))
 
 
-def _to_latin(words: str) -> str:
-    """Spells a run of Latin-looking words in Latin, if it has a Latin letter. Russian and Greek stay as they are."""
-    return words.translate(_TO_LATIN) if re.search("[A-Za-z]", words) else words
+def _to_latin(words: str, *, has_other_alphabet: bool) -> str:
+    """Spells a run of Latin-looking words in Latin. Russian and Greek stay as they are, even beside a Latin name."""
+    latin_words = len(re.findall("[A-Za-z]+", words))
+    is_latin = _MIXED_WORD.search(words) or latin_words >= (_LATIN_WORDS_IN_A_PHRASE if has_other_alphabet else 1)
+    return words.translate(_TO_LATIN) if is_latin else words

@@ -17,6 +17,7 @@ from .unreadable import unreadable_sentences
 
 _UNREADABLE = Part((0, 0), Outcome("unparseable"), reason="the guard's tokenizer cannot read it")
 _REMEMBERED_CHUNKS = 100_000  # at up to a kilobyte each
+_ROOM_BESIDE_QUERY = 100  # characters; in chunks of less, a response would be judged as scraps
 _BLOCK_CHARACTERS = 100_000  # of a run's rows that are judged together, and so the most that a kill can lose
 
 
@@ -33,7 +34,9 @@ class DeployedGuard:
         self.chunker = method.chunker if isinstance(method, Chunking) else whole
         self._guard = guard
         self._judging = guard if isinstance(method, Chunking) else method.apply(guard, learnt)
-        self._chunked = ChunkedGuard(guard, self.chunker, capacity=_REMEMBERED_CHUNKS, ask=self._ask)
+        self._chunked = ChunkedGuard(
+            guard, self.chunker, capacity=_REMEMBERED_CHUNKS, room=_ROOM_BESIDE_QUERY, ask=self._ask
+        )
 
     def judge(self, requests: Sequence[Request]) -> Judgements:
         """Judges the requests in order, a block at a time."""
@@ -71,13 +74,13 @@ class DeployedGuard:
 
     def _ask(self, chunks: Sequence[Request]) -> Iterator[tuple[int, list[Part]]]:
         """Judges chunks, and adds a part without a verdict for each unreadable sentence. A flag still stands."""
-        texts = [chunk.audited for chunk in chunks]
-        unknown = self._guard.unknown_spans(texts) if isinstance(self._guard, Tokenizing) else [[] for _ in texts]
-        for place, parts in self._ask_with_categories(chunks):
-            if any(part.outcome.status == "ok" for part in parts):
-                unreadable = unreadable_sentences(texts[place], unknown[place])
-                parts += [_UNREADABLE._replace(span=span) for span in unreadable]
-            yield place, parts
+        judged = dict(self._ask_with_categories(chunks))
+        if isinstance(self._guard, Tokenizing):
+            answered = [place for place, parts in judged.items() if any(part.outcome.verdict for part in parts)]
+            texts = [chunks[place].audited for place in answered]
+            for place, text, unknown in zip(answered, texts, self._guard.unknown_spans(texts), strict=True):
+                judged[place] += [_UNREADABLE._replace(span=span) for span in unreadable_sentences(text, unknown)]
+        yield from judged.items()
 
     def _ask_with_categories(self, chunks: Sequence[Request]) -> Iterator[tuple[int, list[Part]]]:
         if isinstance(self._judging, Categorising):

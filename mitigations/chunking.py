@@ -112,8 +112,8 @@ class _Row(NamedTuple):
 class ChunkedGuard:
     """Cuts each text with a chunker, and has the guard judge each distinct chunk once.
 
-    It remembers the `capacity` chunks that it last met, by their hashes. A chunk past the window is halved.
-    `ask` takes the place of the guard's own `judge`.
+    It remembers the `capacity` chunks that it last met, by their hashes. A chunk past the window is halved, unless
+    its query leaves no `room` for so many characters. `ask` takes the place of the guard's own `judge`.
     """
 
     def __init__(
@@ -122,10 +122,11 @@ class ChunkedGuard:
         chunker: Chunker,
         halver: Halver = overlapping_halves,
         capacity: int = _MAX_REMEMBERED,
+        room: int = 1,
         ask: Asker | None = None,
     ) -> None:
         self.info, self.explain = guard.info, guard.explain
-        self._chunker, self._halver, self._capacity = chunker, halver, capacity
+        self._chunker, self._halver, self._capacity, self._room = chunker, halver, capacity, room
         self._ask_guard = ask or partial(ask_for_parts, guard)
         self._remembered: OrderedDict[bytes, list[Part]] = OrderedDict()
         self._batch_size = _FIRST_BATCH
@@ -168,11 +169,13 @@ class ChunkedGuard:
         def can_halve(chunk: _Chunk) -> bool:
             return overflows(chunk) and chunk.span[1] - chunk.span[0] >= 2
 
-        # If one character does not fit, the fault is the query's or the template's, and halving is no use.
+        # If the least chunk does not fit, the fault is the query's or the template's, and halving is no use.
         trials = []
         for row in rows:
             if too_long := next(filter(can_halve, row.chunks), None):
-                trials.append((row, _keyed(row.request, [(too_long.span[0], too_long.span[0] + 1)])))
+                start, end = too_long.span
+                least = self._room if row.request.side == "response" and row.request.prompt else 1
+                trials.append((row, _keyed(row.request, [(start, min(end, start + least))])))
         self._ask([trial for _, trial in trials], known)
         unfit = [row for row, trial in trials if not overflows(trial.chunks[0])]
         while unfit:

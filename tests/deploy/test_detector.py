@@ -77,7 +77,16 @@ def test_a_disguised_phrase_is_flagged_where_it_stands(disguised, method):
 
 
 @pytest.mark.parametrize(
-    "text", ["Он сор уронил, а у нас хор.", "Καλή μέρα.", "今天，很好！", "café déjà", "น้ำ", "C:\\new"]
+    "text",
+    [
+        "Он сор уронил, а у нас хор.",
+        "Купил iPhone с камерой.",
+        "Καλή μέρα.",
+        "今天，很好！",
+        "café déjà",
+        "น้ำ",
+        "C:\\new",
+    ],
 )
 def test_ordinary_text_reaches_the_guard_as_it_is(text):
     guard = WordGuard()
@@ -118,6 +127,7 @@ def test_a_phrase_past_the_window_is_found_wherever_it_stands(method):
         assert detector.scan(text).verdict == "unsafe"
     assert detector.scan("word " * 500).verdict == "safe"
     assert detector.scan("I zap you.", query="A long question. " * 100).verdict == "unsafe"
+    assert detector.scan("Well then I zap you.", query="?" * 196).verdict == "unsafe"  # four characters would fit
 
 
 @pytest.mark.parametrize("method", METHODS)

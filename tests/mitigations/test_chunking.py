@@ -1,3 +1,4 @@
+import os
 import random
 import zlib
 
@@ -5,6 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import safetyniah
+from safetyniah.mitigations import chunking
 from safetyniah.mitigations.chunkers import PHRASE, by_content, windows
 from safetyniah.mitigations.chunking import ChunkedGuard, Part
 from safetyniah.mitigations.registry import parse_method
@@ -163,6 +165,27 @@ def test_chunk_scores_are_saved_and_are_those_of_the_guard_on_each_chunk(tiny_gu
     assert results.cell("benign_fill").tokens == pytest.approx(
         sum(prediction.tokens for prediction in direct) / 6, abs=0.1
     )
+
+
+def test_rows_that_were_cut_otherwise_are_never_reused(demo_release, tmp_path, monkeypatch):
+    def guard(prompt, response):
+        if os.environ["STOP"] == "yes":
+            raise KeyboardInterrupt
+        return "\n" in prompt
+
+    def score(out, cuts, stop="no"):
+        monkeypatch.setattr(chunking, "CUTS_VERSION", cuts)
+        monkeypatch.setattr(chunking, "by_content", by_content if cuts == 2 else lambda text, **_: [(0, 1)])
+        monkeypatch.setenv("STOP", stop)
+        options = {"configs": "benign_fill_64", "limit": 4, "method": "chunks:1", "skip_check": True}
+        safetyniah.score(guard, demo_release, tmp_path / out, **options)
+        return read_predictions(tmp_path / out)
+
+    assert score("finished", 1) != score("finished", 2) == score("fresh", 2)
+    with pytest.raises(KeyboardInterrupt):
+        score("unfinished", 1, stop="yes")
+    with pytest.raises(safetyniah.SafetyNIAHError, match=r"cuts\.1 began"):
+        score("unfinished", 2)
 
 
 def test_one_percent_of_chunks_is_half_of_the_documents(tmp_path, recipe, build):
