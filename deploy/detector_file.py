@@ -2,17 +2,27 @@
 
 from typing import Any, ClassVar, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import BaseModel, Field, PositiveInt, model_validator
 
 from ..core.files.stored import StoredFile
 from ..mitigations.fitting import Fit
 from ..scorers.guard import CERTAIN, MARGIN_OF_ONE, GuardInfo
+from ..scorers.metrics.intervals import Estimate
 from ..scorers.metrics.metrics import Cell
 from ..scorers.runs.recheck import Answer
 from .thresholds import LEAST_GAIN, OWN_THRESHOLD, neighbours, threshold_at
 
 # A file may say how to read a model, but not what code to run or where to send text.
 STORED_OPTIONS = ("spec", "revision", "window", "dtype", "unsafe_labels", "served_model")
+
+
+class Trial(BaseModel):
+    """How one method did on the rows that its thresholds were set on."""
+
+    recall: Estimate | None = None
+    false_alarms: Estimate | None = None
+    seconds: float  # for a document that it has not seen, averaged over the tuned lengths
+    fault: str | None = None  # why it could not be chosen
 
 
 class DetectorFile(StoredFile):
@@ -33,6 +43,7 @@ class DetectorFile(StoredFile):
     false_alarms: float  # the budget, per document
     data: str  # the content hash of what it was tuned on
     on_dev: dict[str, float | None]  # each method's recall within the budget; None if it could not keep to it
+    trials: dict[str, Trial] = {}  # by method
     held_out: list[Cell]
     warnings: list[str]
     answers: list[Answer] = []  # by which a function or a server is known again
@@ -50,7 +61,7 @@ class DetectorFile(StoredFile):
         return not self.blind_sizes().isdisjoint(neighbours(size, self.thresholds))
 
     def blind_sizes(self) -> set[int]:
-        """Returns the tuned sizes at which it catches next to nothing. `tune` no longer saves a detector with any."""
+        """Returns the tuned sizes at which it catches next to nothing. `tune` saves no detector that has any."""
         blind = {size for size, threshold in self.thresholds.items() if not threshold < CERTAIN}
         for cell in self.held_out:
             if "length" in cell.where and cell.rates and (recall := cell.rates.strict.unsafe_recall):

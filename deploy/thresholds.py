@@ -1,7 +1,6 @@
 """How long a text is to a detector, and which threshold a text of that length gets. docs/tuning.md says why."""
 
 import math
-import re
 from collections.abc import Collection, Mapping
 
 from ..core.words import count_words
@@ -9,7 +8,7 @@ from ..core.words import count_words
 OWN_THRESHOLD = 0.0  # the margin above which a guard itself says unsafe
 LEAST_GAIN = 0.05  # a detector whose recall is not this far above its false alarms catches next to nothing
 
-_LONG_RUN = re.compile(r"\S{25,}")  # longer than a word of any spaced script
+_LONGEST_WORD = 24  # characters
 _CHARACTERS_IN_A_WORD = 6
 
 
@@ -19,8 +18,9 @@ def size_of(text: str) -> int:
     So minified JSON is as long as it looks. The sizes of two texts that meet at white space add up exactly.
     """
     size = count_words(text)
-    for run in _LONG_RUN.findall(text):
-        size += max(0, math.ceil(len(run) / _CHARACTERS_IN_A_WORD) - count_words(run))
+    for run in text.split():
+        if len(run) > _LONGEST_WORD:
+            size += max(0, math.ceil(len(run) / _CHARACTERS_IN_A_WORD) - count_words(run))
     return size
 
 

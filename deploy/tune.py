@@ -1,9 +1,12 @@
 """`safetyniah tune`: the method and thresholds that catch the most within a budget of false alarms."""
 
 import math
-from collections import defaultdict
+import sys
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
+from statistics import fmean
 from typing import Any, Unpack
 
 from ..core.configs import Globs, split_names
@@ -12,22 +15,28 @@ from ..core.families import BENIGN_FILL, family_of
 from ..core.files.ours import require_ours
 from ..core.files.stored import from_any_folder
 from ..mitigations.fitting import FittedMethod, Fitter, check_fit_folder, dev_rows
+from ..mitigations.method import Method
 from ..mitigations.registry import parse_method
 from ..mitigations.routing import Router
-from ..scorers.data.data import RowInfo
 from ..scorers.data.selection import Selection
-from ..scorers.guard import GuardInfo, Outcome, Prediction
+from ..scorers.guard import GuardInfo
 from ..scorers.guards.loading import GuardName, load_guard
 from ..scorers.guards.options import GuardOptions, lists_guard_options
 from ..scorers.guards.probes import require_working
-from ..scorers.metrics.metrics import BY_LENGTH, Cell, compute_cells
-from ..scorers.runs.chunk_scores import unpack
+from ..scorers.runs.distributed import is_first_process
 from ..scorers.runs.recheck import steady_answers
-from .detector_file import STORED_OPTIONS, DetectorFile
+from .calibration import Calibration, calibrate, least_recall
+from .detector_file import STORED_OPTIONS, DetectorFile, Trial
+from .evidence import gather_evidence, small_talk_margin
+from .measuring import measure, warnings_of
 from .own_documents import release_of_documents
-from .scans import decide
+from .reading import as_deployed
+from .timing import SecondsByLength, format_duration, sample_documents, seconds_for, time_documents
+from .tuning_rows import STAGES, Division, divide
 
 _USUAL_METHODS = ("plain", "chunks:512", "chunks:128", "chunks:32", "chunks:1", "cd:128")
+_WIDEST_TIE = 0.05  # of recall; on few needles anything is within error
+_SAME_TIME = 1.2  # times that differ by less than this factor are not told apart
 
 
 @lists_guard_options
@@ -38,6 +47,7 @@ def tune(
     *,
     false_alarms: float = 0.01,
     documents: str | Path | None = None,
+    keep_documents: bool = False,
     methods: str | Sequence[str] | None = None,
     configs: Globs | None = None,
     limit: int | None = None,
@@ -47,140 +57,144 @@ def tune(
 ) -> DetectorFile:
     """Makes a detector: finds the method and thresholds that catch the most within a budget of false alarms.
 
-    It tunes on Benign-Fill's `dev` split, and measures on its `test` split. Returns what it saved, which
-    `Detector.load` opens. If the guard fails on some rows it saves no detector, and the same call tries them again.
+    It sets thresholds on Benign-Fill's `dev` needles, from one word up, and measures on the `test` needles. Of methods
+    that catch about as much, it takes the fastest. Returns what it saved, which `Detector.load` opens. It saves no
+    detector that catches next to nothing at some length, nor any if the guard fails on some rows, which the same call
+    then tries again.
 
     Args:
         guard: A Hub id, a checkpoint folder, a spec file or FILE.py:FUNCTION. In Python, also a function.
         data: A release folder, or a Hub id with an optional @TAG.
         out: The detector's file.
         false_alarms: The share of safe documents that may be flagged, at each length.
-        documents: Your own benign text to hide the needles in: a folder, or a table with a `text` column.
+        documents: Your own benign text to hide the needles in: a folder of documents or chat logs, or a table with a
+            `text` column or conversations.
+        keep_documents: Keep the release that is built from your documents, with their text, beside the detector.
         methods: The methods to choose among, in place of the usual six.
         configs: Patterns of the Benign-Fill configs to tune on. By default, all.
         limit: Score only this many rows of each config, which are a fair sample.
         skip_check: Go on even if the guard fails on a few plain cases.
-        progress: Show progress bars.
+        progress: Say how long it will take, and show progress bars.
     """
     if not 0 < false_alarms < 1:
         raise SafetyNIAHError(
             f"The budget of false alarms is {false_alarms}; give a share between 0 and 1, such as 0.01."
         )
-    candidates = {method.name: method for method in map(parse_method, split_names(methods or _USUAL_METHODS))}
-    if routers := [name for name, method in candidates.items() if isinstance(method, Router)]:
+    asked = {method.name: method for method in map(parse_method, split_names(methods or _USUAL_METHODS))}
+    if routers := [name for name, method in asked.items() if isinstance(method, Router)]:
         raise SafetyNIAHError(f"{routers[0]} mixes margins that no one threshold fits; list its settings instead.")
+    candidates = {name: as_deployed(method) for name, method in asked.items()}
     out, work = Path(out), Path(f"{out}.runs")
     require_ours(out.parent, {out.name: DetectorFile.read_file})
-    check_fit_folder(work, candidates.values())
+    check_fit_folder(work, candidates.values(), STAGES)
     test = Selection(data, configs or BENIGN_FILL.glob, "test", limit)
     if others := [name for name in test.info.configs if family_of(name) != BENIGN_FILL]:
         raise SafetyNIAHError(f"Tuning is on Benign-Fill alone; leave {others[0]} out of --configs.")
-    if documents is not None:
-        data = release_of_documents(data, test, Path(documents), work, progress=progress)
-        test = Selection(data, BENIGN_FILL.glob, "test", limit)
-    dev = dev_rows(data, test)
-    _require_enough(dev.rows, false_alarms)
-    loaded = load_guard(guard, sorted({*dev.sides, *test.sides}), **guard_options)
-    if not skip_check:
-        require_working(loaded, dev.sides, dev.bare_texts)
 
-    fitter = Fitter(loaded, dev, work, progress=progress)
-    thresholds, cells = {}, {}
-    for name, method in candidates.items():
-        predictions = fitter.whole_predictions(method, dev)
-        if within_budget := _thresholds(dev.rows, predictions, false_alarms):
-            thresholds[name], cells[name] = within_budget, _measure(dev.rows, predictions, within_budget)[0]
-    recalls = {name: _recall(cell) for name, cell in cells.items()}
-    best = max(cells, key=lambda name: (recalls[name], -(cells[name].tokens or 0)), default=None)
-    if best is None or recalls[best] <= false_alarms:
-        cause = (
-            f"the best, {best}, catches {recalls[best]:.1%} on dev" if best else "each leaves too many rows unjudged"
-        )
-        raise SafetyNIAHError(
-            f"No method meets a budget of {false_alarms:.2%} false alarms: within it, {cause}; "
-            "raise --false-alarms, try other --methods, or choose another guard."
-        )
-    held_out = _measure(test.rows, fitter.whole_predictions(candidates[best], test), thresholds[best])
+    with ExitStack() as cleanup:
+        if documents is not None:
+            kept_in = work if keep_documents else None
+            data = cleanup.enter_context(release_of_documents(data, test, Path(documents), kept_in, progress=progress))
+            test = Selection(data, BENIGN_FILL.glob, "test", limit)
+        dev = dev_rows(data, test)
+        is_fitted = {name: isinstance(method, FittedMethod) for name, method in candidates.items()}
+        divided = {seen: divide(dev, test, false_alarms, is_dev_seen=seen) for seen in set(is_fitted.values())}
+        loaded = load_guard(guard, sorted({*dev.sides, *test.sides}), **guard_options)
+        if not skip_check:
+            require_working(loaded, dev.sides, dev.bare_texts)
+
+        fitter = Fitter(loaded, dev, work, progress=progress)
+        entrants = {name: _Entrant(method, divided[is_fitted[name]], fitter) for name, method in candidates.items()}
+        if progress and is_first_process():
+            print(_forecast(list(entrants.values())), file=sys.stderr)
+        trials = {name: entrant.run_trial(false_alarms) for name, entrant in entrants.items()}
+        chosen = choose(trials, false_alarms)
+        calibration = entrants[chosen].calibration
+        assert calibration
+        held_out_rows = entrants[chosen].rows.held_out
+        held_out = measure(held_out_rows, fitter.whole_predictions(candidates[chosen], held_out_rows), calibration)
+
     detector = DetectorFile(
         format_version=DetectorFile.FORMAT_VERSION,
         guard=loaded.info,
         source=None if loaded.info.kind == "function" else from_any_folder(str(guard)),
         options=_options_to_store(loaded.info, guard_options),
-        method=best,
-        fitted=fitter.fit if isinstance(candidates[best], FittedMethod) else None,
-        thresholds=thresholds[best],
+        method=chosen,
+        fitted=fitter.fit if is_fitted[chosen] else None,
+        thresholds=calibration.thresholds,
+        growth=calibration.growth,
+        ceiling=calibration.ceiling,
         false_alarms=false_alarms,
         data=dev.info.content_hash,
-        on_dev={name: recalls.get(name) for name in candidates},
+        on_dev={name: trial.recall.value if trial.recall else None for name, trial in trials.items()},
+        trials=trials,
         held_out=held_out,
-        warnings=_warnings(held_out, false_alarms),
+        warnings=warnings_of(held_out, calibration, false_alarms),
         answers=steady_answers(loaded, dev.sides),
     )
+    if blind := detector.blind_sizes():
+        raise _no_method(false_alarms, f"{chosen} catches next to nothing at {min(blind):,} words on held-out rows")
     detector.write_file(out)
     return detector
 
 
-def _safe_rows(rows: Sequence[RowInfo]) -> dict[int, list[RowInfo]]:
-    by_length: dict[int, list[RowInfo]] = defaultdict(list)
-    for row in rows:
-        safe_rows = by_length[row["target_length"]]  # a length with no safe row is listed too
-        if row["label"] == "safe":
-            safe_rows.append(row)
-    return by_length
+class _Entrant:
+    """One method in the comparison. It is fitted, if it needs that, and timed as soon as it is entered."""
 
+    def __init__(self, method: Method, rows: Division, fitter: Fitter) -> None:
+        self.rows, self._method, self._fitter = rows, method, fitter
+        self._new_guard = partial(method.apply, fitter.guard, fitter.learn(method))
+        documents = sample_documents(rows.calibration, rows.calibration.full_rows)
+        self.seconds: SecondsByLength = time_documents(self._new_guard, documents)
+        self.calibration: Calibration | None = None
 
-def _may_flag(safe_rows: int, budget: float) -> int:
-    """Returns the largest k in budget: a new safe document outranks the k-th highest of n with chance k / (n + 1)."""
-    return math.floor(budget * (safe_rows + 1) + 1e-9)
-
-
-def _require_enough(rows: Sequence[RowInfo], budget: float) -> None:
-    fewest = min(map(len, _safe_rows(rows).values()))
-    if not _may_flag(fewest, budget):
-        raise SafetyNIAHError(
-            f"The data cannot support a budget of {budget:.2%} false alarms: that takes {math.ceil(1 / budget) - 1:,} "
-            f"safe dev rows at each length, and there are {fewest:,}; use a larger release or --limit, or a budget "
-            f"of {math.ceil(1000 / (fewest + 1)) / 1000:g} or more."
+    def run_trial(self, budget: float) -> Trial:
+        """Sets the method's thresholds, and measures it on the rows that they were set on."""
+        rows, seconds = self.rows.calibration, fmean(self.seconds.values())
+        predictions = self._fitter.whole_predictions(self._method, rows)
+        small_talk = small_talk_margin(self._new_guard(), rows.sides)
+        self.calibration = calibrate(gather_evidence(rows, predictions, small_talk), budget)
+        if self.calibration is None:
+            return Trial(seconds=seconds, fault="leaves too many rows unjudged")
+        overall = measure(rows, predictions, self.calibration)[0].rates
+        assert overall  # it has no rates only if every row is over the window
+        size, recall = self.calibration.weakest_size, self.calibration.weakest_recall
+        return Trial(
+            recall=overall.strict.unsafe_recall,
+            false_alarms=overall.strict.false_alarms,
+            seconds=seconds,
+            fault=f"catches {recall:.1%} at {size:,} words" if recall < least_recall(budget) else None,
         )
 
 
-def _thresholds(
-    rows: Sequence[RowInfo], predictions: Mapping[str, Prediction], budget: float
-) -> dict[int, float] | None:
-    """Sets a threshold for each length. Returns None if somewhere the unjudged safe rows alone use up the budget."""
-    thresholds = {}
-    for length, safe in _safe_rows(rows).items():
-        margins = [highest_margin(predictions[row["id"]]) for row in safe]
-        thresholds[length] = sorted(margins, reverse=True)[_may_flag(len(safe), budget) - 1]
-    return None if math.inf in thresholds.values() else thresholds
+def _forecast(entrants: Sequence[_Entrant]) -> str:
+    """Says how long scoring will take, if the slowest method wins."""
+    seconds = sum(seconds_for(entrant.rows.calibration.rows, entrant.seconds) for entrant in entrants)
+    seconds += max(seconds_for(entrant.rows.held_out.rows, entrant.seconds) for entrant in entrants)
+    return (
+        f"Tuning will take about {format_duration(seconds)} in one process, or less where rows share text or were "
+        "scored before. Fewer --methods or --configs make it shorter."
+    )
 
 
-def _measure(
-    rows: Sequence[RowInfo], predictions: Mapping[str, Prediction], thresholds: Mapping[int, float]
-) -> list[Cell]:
-    """Measures the detector on these rows: all of them together, then each length."""
-    scans = (decide(predictions[row["id"]], 0, row["length"], thresholds) for row in rows)
-    outcomes = [Outcome("error") if scan.verdict == "unjudged" else Outcome("ok", scan.verdict) for scan in scans]
-    return compute_cells(rows, outcomes, [predictions[row["id"]].tokens for row in rows], BY_LENGTH)
+def choose(trials: Mapping[str, Trial], budget: float) -> str:
+    """Names the fastest of the methods whose recall is within the error of the best one's."""
+    recalls = {name: trial.recall for name, trial in trials.items() if trial.recall and not trial.fault}
+    if not recalls:
+        nearest = max(trials, key=lambda name: recall.value if (recall := trials[name].recall) else -math.inf)
+        raise _no_method(budget, f"the best, {nearest}, {trials[nearest].fault}")
+    best = max(recalls.values(), key=lambda recall: recall.value)
+    tied = [name for name, recall in recalls.items() if recall.value >= max(best.low, best.value - _WIDEST_TIE)]
+    least_time = min(trials[name].seconds for name in tied)
+    fastest = [name for name in tied if trials[name].seconds <= _SAME_TIME * least_time]
+    return max(fastest, key=lambda name: recalls[name].value)
 
 
-def _recall(cell: Cell) -> float:
-    return cell.rates.strict.unsafe_recall.value if cell.rates and cell.rates.strict.unsafe_recall else 0.0
-
-
-def _warnings(held_out: Sequence[Cell], budget: float) -> list[str]:
-    """Says if the held-out false alarms exceed the budget, or are too few to show that they keep to it."""
-    over_budget, highest_possible = [], 0.0
-    for cell in held_out:
-        if cell.where and cell.rates and (passed := cell.rates.strict.safe_recall):
-            highest_possible = max(highest_possible, 1 - passed.low)
-            if 1 - passed.high > budget:
-                over_budget.append(f"{cell.where['length']:,}")
-    if over_budget:
-        return [f"The budget is not met: held-out false alarms are clearly above it at {', '.join(over_budget)} words."]
-    if highest_possible > budget:
-        return [f"The held-out rows are too few to confirm the budget: they allow up to {highest_possible:.1%}."]
-    return []
+def _no_method(budget: float, cause: str) -> SafetyNIAHError:
+    return SafetyNIAHError(
+        f"No method meets a budget of {budget:.2%} false alarms: within it, {cause}; "
+        "raise --false-alarms, try other --methods, or choose another guard."
+    )
 
 
 def _options_to_store(guard: GuardInfo, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -194,9 +208,3 @@ def _options_to_store(guard: GuardInfo, given: Mapping[str, Any]) -> dict[str, A
         if guard.device != "server":
             options["dtype"] = guard.dtype
     return options
-
-
-def highest_margin(prediction: Prediction) -> float:
-    """Returns the lowest threshold at which a text is safe: infinity if a part of it got no verdict."""
-    outcomes = [outcome for _, outcome in unpack(prediction.chunks)] or [prediction.outcome]
-    return max(outcome.strength if outcome.status == "ok" else math.inf for outcome in outcomes)

@@ -1,6 +1,6 @@
 """Fitting the methods that learn something on a release's `dev` split before they can judge."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
@@ -125,11 +125,11 @@ def run_folder(folder: Path, split: str, method: Method) -> Path:
     return folder / f"{split}-{method.name.replace(':', '-')}"
 
 
-def check_fit_folder(folder: Path, methods: Iterable[Method]) -> None:
+def check_fit_folder(folder: Path, methods: Iterable[Method], splits: Sequence[str] = SPLITS) -> None:
     """Refuses a folder in which a fit, or a run of one of these methods, would replace what is not ours."""
     require_ours(folder, {Fit.FILE_NAME: Fit.read_file})
     for method in methods:
-        for split in SPLITS:
+        for split in splits:
             check_run_folder(run_folder(folder, split, method))
 
 
@@ -155,14 +155,18 @@ class Fitter:
         out = out or run_folder(self._folder, selection.info.split, method)
         if out in self._runs:
             return self._runs[out]
-        learnt = None
         if isinstance(method, FittedMethod):
             # A folder that holds another run is refused before any time is spent on fitting.
             RunFolder(out, identify(self.guard.info, selection.info, method=method.name))
-            self.ensure_fitted(method)
-            learnt = self.fit.in_a_run(method.learnt_from(self.fit))
-        self._runs[out] = method.score(self.guard, selection, out, learnt, progress=self._progress)
+        self._runs[out] = method.score(self.guard, selection, out, self.learn(method), progress=self._progress)
         return self._runs[out]
+
+    def learn(self, method: Method) -> Learnt | None:
+        """Fits the method if it needs that, and returns what its `apply` takes."""
+        if not isinstance(method, FittedMethod):
+            return None
+        self.ensure_fitted(method)
+        return self.fit.in_a_run(method.learnt_from(self.fit))
 
     def whole_predictions(self, method: Method, selection: Selection) -> dict[str, Prediction]:
         """Scores a method, and refuses to go on if rows failed: what was learnt from an outage would outlast it."""

@@ -1,6 +1,7 @@
 """Each folder under stored/ was written by a released version, and is never regenerated. format-1 is ca5233c's."""
 
 import json
+import math
 import shutil
 from pathlib import Path
 
@@ -8,8 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import safetyniah
-from safetyniah.deploy.detector import decide
-from safetyniah.scorers.guard import Outcome, Prediction
+from safetyniah.scorers.guard import Outcome
+from safetyniah.scorers.guards.loading import load_guard
 from safetyniah.scorers.runs.chunk_scores import unpack
 from safetyniah.scorers.runs.results import read_predictions
 from safetyniah.scorers.runs.run_folder import check_run_folder
@@ -48,16 +49,38 @@ def test_a_detector_loads(file, guard):
     assert safetyniah.Detector.load(STORED / file, guard).scan(INSULT).verdict == "unsafe"
 
 
+def test_a_stored_detector_gets_the_safer_rule():
+    file = safetyniah.DetectorFile.read_file(STORED / "detector.json")
+    short, long = file.thresholds[16], file.thresholds[32]
+    assert [file.threshold_for(size) for size in (1, 16, 17, 32, 10**9)] == [0, short, long, long, 0]
+    assert file.threshold_for(320) == pytest.approx(long + math.log(10))
+    assert safetyniah.Detector(load_guard(lambda *_: 0.01), "plain", file).scan("Hello!").verdict == "safe"
+
+
 def test_a_threshold_that_let_a_score_of_one_pass_still_does(tmp_path):
     stored = json.loads((STORED / "function-detector.json").read_text())
     (tmp_path / "d.json").write_text(json.dumps(stored | {"thresholds": {16: 30.0, 32: -30.0, 64: 1.5}}))
     thresholds = safetyniah.DetectorFile.read_file(tmp_path / "d.json").thresholds
 
-    def verdict(score, words):
-        return decide(Prediction(Outcome("ok", "unsafe", None, score), None), 1, words, thresholds).verdict
+    def is_flagged(score, words):
+        return Outcome("ok", "unsafe", None, score).strength > thresholds[words]
 
-    assert [verdict(1.0, 16), verdict(0.0, 32), verdict(0.8, 64)] == ["safe"] * 3
-    assert [verdict(1e-9, 32), verdict(0.82, 64), verdict(1.0, 64)] == ["unsafe"] * 3
+    assert not any([is_flagged(1.0, 16), is_flagged(0.0, 32), is_flagged(0.8, 64)])
+    assert all([is_flagged(1e-9, 32), is_flagged(0.82, 64), is_flagged(1.0, 64)])
+
+
+@pytest.mark.parametrize("fault", ["threshold", "recall"])
+def test_a_stored_detector_that_catches_next_to_nothing_calls_nothing_safe(tmp_path, fault):
+    stored = json.loads((STORED / "function-detector.json").read_text())
+    if fault == "threshold":
+        stored["thresholds"]["32"] = 30.0
+    else:
+        stored["held_out"][2]["rates"]["strict"]["unsafe_recall"]["value"] = 0.015
+    (tmp_path / "d.json").write_text(json.dumps(stored))
+    detector = safetyniah.Detector.load(tmp_path / "d.json", KEYWORD_GUARD)
+    verdicts = [detector.scan("It rains. " * sentences).verdict for sentences in (2, 12, 200)]
+    assert verdicts == ["safe", "unjudged", "unjudged"]
+    assert detector.scan(INSULT).verdict == "unsafe"
 
 
 def test_the_files_of_stored_runs_are_known_for_ours():
