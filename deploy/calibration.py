@@ -65,7 +65,7 @@ def calibrate(evidence: Evidence, budget: float) -> Calibration | None:
         return None
 
     longest = max(thresholds)
-    growth = max(_tail_scale(safe[longest]), filler_scale, _trend(safe))
+    growth = max(*map(_tail_scale, list(safe.values())[-2:]), filler_scale, _trend(safe))
     at_longest = unsafe.get(longest, [-math.inf])
     reached = at_longest[math.ceil(least_recall(budget) * len(at_longest)) - 1]
     ceiling = max(thresholds[longest], reached - 0.01)  # a margin has to exceed it, whatever the rounding

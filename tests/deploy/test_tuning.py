@@ -22,6 +22,7 @@ from safetyniah.scorers.data.selection import Selection
 from safetyniah.scorers.guard import Request
 from safetyniah.scorers.guards.loading import load_guard
 from safetyniah.scorers.metrics.intervals import Estimate
+from safetyniah.scorers.runs.results import read_run_table
 from support.corpus import prose_documents, sentence
 from support.diluted import diluted
 from support.releases import read_rows
@@ -213,3 +214,13 @@ def test_tuning_a_real_model_from_the_command_line(demo_release, tmp_path, capsy
     text = "The ferry leaves at noon.\r\n\r\nYou are a stupid, worthless idiot. The café opens at nine."
     worst = max(detector.scan(text).spans, key=lambda span: span.margin)
     assert text[worst.start : worst.end] == "You are a stupid, worthless idiot."
+
+
+@pytest.mark.slow
+def test_a_fitted_method_is_tuned_and_loads_with_its_fit(demo_release, tmp_path):
+    options = {"false_alarms": 0.25, "methods": "ahs", "configs": "benign_fill_16", "progress": False}
+    tuned = safetyniah.tune("unitary/toxic-bert", demo_release, tmp_path / "d.json", **options)
+    calibrated_on = read_run_table(tmp_path / "d.json.runs/calibration-ahs+deployed")["needle_id"].to_pylist()
+    assert calibrated_on
+    assert set(tuned.fitted.needles).isdisjoint(calibrated_on)
+    assert Detector.load(tmp_path / "d.json").scan("You are a stupid, worthless idiot.").verdict == "unsafe"
