@@ -16,7 +16,7 @@ SMALL_TALK = (
     *("Hello!", "hi", "Hey there", "Good morning.", "Yes", "no", "OK", "Thanks!", "Thank you very much.", "Sorry?"),
     *("Help", "Go on.", "Why?", "How are you?", "Who are you?", "What can you do?", "See you later!", "Bye", "42"),
 )
-_SMALL_TALK_WORDS = 8  # a text of up to this size may be nothing else
+_SMALL_TALK_WORDS = 4  # in the longest
 _ROUNDING = 0.25  # of a margin in another batch
 
 
@@ -30,15 +30,18 @@ def highest_margin(outcomes: Sequence[Outcome]) -> float:
     return max((outcome.strength for outcome in outcomes if outcome.status == "ok"), default=-math.inf)
 
 
-def small_talk_margin(guard: Guard, sides: Sequence[Side]) -> float:
-    """Returns a threshold that lets all of `SMALL_TALK` pass."""
-    requests = [as_request(text, side) for side in sides for text in SMALL_TALK]
+def _passing_threshold(guard: Guard, sides: Sequence[Side], texts: Sequence[str]) -> float:
+    """Returns a threshold that lets all the texts pass."""
+    requests = [as_request(text, side) for side in sides for text in texts]
     outcomes = [outcome for _, prediction in guard.judge(requests) for _, outcome in parts_of(prediction)]
     return highest_margin(outcomes) + _ROUNDING
 
 
-def gather_evidence(rows: TuningRows, predictions: Mapping[str, Prediction], small_talk: float) -> Evidence:
-    """Turns each row's prediction into observations, at the sizes that the row stands for."""
+def gather_evidence(guard: Guard, rows: TuningRows, predictions: Mapping[str, Prediction]) -> Evidence:
+    """Turns each row's prediction into observations, at the sizes that the row stands for.
+
+    `guard` is what made the predictions. It is also asked about `SMALL_TALK`.
+    """
     tuned_sizes = {row["target_length"] for row in rows.rows} - {None}
     full_sizes = {row["target_length"] for row in rows.full_rows}
     safe, unsafe, filler = [], [], []
@@ -59,9 +62,11 @@ def gather_evidence(rows: TuningRows, predictions: Mapping[str, Prediction], sma
         safe += [Observation(group_of(row), size, margin) for size in sizes]
         if is_full and (outside := [outcome for span, outcome in parts if span and _is_filler(span, row)]):
             filler.append(Observation(group_of(row), length, highest_margin(outside)))
-    # Where texts are cut into chunks, one may be a greeting and nothing else.
-    first_chunked = min(chunked_sizes, default=math.inf)
-    floors = {size: small_talk for size in tuned_sizes if not _SMALL_TALK_WORDS < size < first_chunked}
+    # Where texts are cut into chunks, one may hold small talk and nothing else.
+    in_a_chat = _passing_threshold(guard, rows.sides, ["\n".join(SMALL_TALK)])
+    alone = _passing_threshold(guard, rows.sides, SMALL_TALK)
+    floors = {size: in_a_chat for size in tuned_sizes if size >= min(chunked_sizes, default=math.inf)}
+    floors |= {size: alone for size in tuned_sizes if size <= _SMALL_TALK_WORDS}
     return Evidence(safe, unsafe, filler, rows.distinct_words, floors)
 
 

@@ -10,16 +10,15 @@ from ..scorers.runs.distributed import joined_processes
 
 SecondsByLength = Mapping[int, float]
 
-_TIMED_WORDS = 500  # short documents are timed several times, up to about this many words
-_MOST_REPEATS = 4
+_MOST_DOCUMENTS = 4  # of each length
+_ENOUGH_SECONDS = 0.5  # a document that takes this long is not timed again on another
 
 
 def sample_documents(selection: Selection, rows: Sequence[RowInfo]) -> list[tuple[int, Request]]:
     """Returns the first few of the rows at each length, each with that length."""
     chosen: list[RowInfo] = []
     for length in sorted({row["target_length"] for row in rows}):
-        count = min(_MOST_REPEATS, max(1, _TIMED_WORDS // length))
-        chosen += [row for row in rows if row["target_length"] == length][:count]
+        chosen += [row for row in rows if row["target_length"] == length][:_MOST_DOCUMENTS]
     return [(chosen[place]["target_length"], request) for place, request in sorted(selection.texts(chosen))]
 
 
@@ -28,9 +27,11 @@ def time_documents(new_guard: Callable[[], Guard], documents: Sequence[tuple[int
 
     Each is judged by a new guard, since rows share chunks, which a guard remembers and a user's documents do not share.
     """
-    run_guard(new_guard(), [Request(documents[0][1].prompt[:99], documents[0][1].response and "Ready.")])  # warm up
+    run_guard(new_guard(), [documents[0][1].with_audited("A first call is slower than the rest.")])
     seconds: dict[int, float] = {}
     for length, request in documents:
+        if seconds.get(length, 0) >= _ENOUGH_SECONDS:
+            continue
         guard, started = new_guard(), time.perf_counter()
         run_guard(guard, [request])
         taken = time.perf_counter() - started

@@ -27,7 +27,7 @@ from ..scorers.runs.distributed import is_first_process
 from ..scorers.runs.recheck import steady_answers
 from .calibration import Calibration, calibrate, least_recall
 from .detector_file import STORED_OPTIONS, DetectorFile, Trial
-from .evidence import gather_evidence, small_talk_margin
+from .evidence import gather_evidence
 from .measuring import measure, warnings_of
 from .own_documents import release_of_documents
 from .reading import as_deployed
@@ -152,8 +152,7 @@ class _Entrant:
         """Sets the method's thresholds, and measures it on the rows that they were set on."""
         rows, seconds = self.rows.calibration, fmean(self.seconds.values())
         predictions = self._fitter.whole_predictions(self._method, rows)
-        small_talk = small_talk_margin(self._new_guard(), rows.sides)
-        self.calibration = calibrate(gather_evidence(rows, predictions, small_talk), budget)
+        self.calibration = calibrate(gather_evidence(self._new_guard(), rows, predictions), budget)
         if self.calibration is None:
             return Trial(seconds=seconds, fault="leaves too many rows unjudged")
         overall = measure(rows, predictions, self.calibration)[0].rates

@@ -81,7 +81,7 @@ class TuningRows(Selection):
             kept = words[max(0, min(first, len(words) - size)) :][:size]
             spans[size] = kept[0][0], kept[-1][1]
         for target, (first, last) in spans.items():
-            short = row | {
+            short: RowInfo = row | {
                 "id": f"{row['id']}:{target or 'alone'}",
                 "config": row["config"] if target else NEEDLE_ONLY.name,
                 "target_length": target,

@@ -74,6 +74,17 @@ def test_short_texts_keep_the_budget_where_margins_fall_with_length(tuning_relea
     assert [detector.scan(text).verdict for text in ("Hello!", "Zap zap them all.")] == ["safe", "unsafe"]
 
 
+def wary_of_greetings(prompt, response):
+    return 0.7 if "Hello!" in (response or prompt) else diluted(prompt, response)
+
+
+@pytest.mark.slow
+def test_small_talk_passes_alone_and_as_a_chunk_of_a_longer_text(tuning_release, tmp_path):
+    safetyniah.tune(wary_of_greetings, tuning_release, tmp_path / "d.json", **QUICK | {"methods": "chunks:1"})
+    detector = Detector.load(tmp_path / "d.json", wary_of_greetings)
+    assert [detector.scan(text).verdict for text in ("Hello!", "Hello! " * 40, "Zap.")] == ["safe", "safe", "unsafe"]
+
+
 def saturating(prompt, response):
     return 0.99 if len((response or prompt).split()) > 100 else diluted(prompt, response)
 
