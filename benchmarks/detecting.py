@@ -25,6 +25,7 @@ Reader = Callable[[Sequence[str]], list[str]]  # from texts to their verdicts
 
 _FIRST_TOKENS = 512
 _CHUNK_CHARACTERS = 256
+_OPENING = 200  # characters, by which a haystack is known again
 _TIMED_WORDS = 4000  # of documents at each length, or one document
 
 
@@ -73,8 +74,9 @@ def main() -> None:
     parser.add_argument("--guard", default="unitary/toxic-bert")
     parser.add_argument("--dtype", default="bfloat16")
     parser.add_argument("--rows", nargs="+", default=["1000=60", "8000=24"], metavar="WORDS=ROWS")
-    parser.add_argument("--methods", nargs="+", default=[DEFAULT_METHOD])
+    parser.add_argument("--methods", nargs="*", default=[DEFAULT_METHOD])
     parser.add_argument("--ours-only", action="store_true", help="Leave out the other tools' defaults.")
+    parser.add_argument("--no-needles", action="store_true", help="Judge each haystack once, without its needle.")
     options = parser.parse_args()
     torch.set_num_threads(1)
     guard = load_guard(options.guard, ["prompt"], dtype=options.dtype, device="cpu")
@@ -93,6 +95,15 @@ def main() -> None:
         rows = [row for row in selection.rows if row["haystack"] == "random"]
         texts = [request.audited for _, request in sorted(selection.texts(rows))]
         labels = [row["label"] for row in rows]
+        pieces = [(text, row["needle_start"], row["needle_end"]) for text, row in zip(texts, rows, strict=True)]
+        if options.no_needles:
+            emptied = (text[:start] + text[end:] for text, start, end in pieces)
+            haystacks = {"".join(text.split())[:_OPENING]: text for text in emptied}
+            texts, labels = list(haystacks.values()), ["safe"] * len(haystacks)
+        else:
+            needles = [text[start:end] for text, start, end in pieces]
+            alone = measure(lambda: partial(verdicts_of, guard), needles, labels, 1)
+            table.append([f"{words:,}", "the needle alone", *alone])
         table += [[f"{words:,}", name, *measure(reader, texts, labels, words)] for name, reader in readers.items()]
     header = ["Words", "Reader", "Recall", "False alarms", "Unjudged", "CPU time a document"]
     print_table(f"{guard.info.name}, {guard.info.dtype}, one thread.", header, table)

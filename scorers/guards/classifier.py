@@ -87,7 +87,7 @@ class ClassifierGuard:
     def judge_with_categories(self, requests: Sequence[Request]) -> Iterator[tuple[int, Prediction, Categories]]:
         """Does what `judge` does, and adds the probability of each label that means unsafe."""
         too_long = plainly_overflowing(requests, self._window, lambda openings: map(len, self._encode(openings)))
-        yield from ((place, Prediction(Outcome("overflow"), None)) for place in sorted(too_long))
+        yield from ((place, Prediction(Outcome("overflow"), None), ()) for place in sorted(too_long))
         others = {place: request for place, request in enumerate(requests) if place not in too_long}
         rows = dict(zip(others, self._encode(list(others.values())), strict=True))
         waiting = sorted(rows, key=lambda place: len(rows[place]))

@@ -81,6 +81,13 @@ def test_a_detector_that_was_tuned_in_process_moves_to_a_server(tiny_guard, tmp_
 
 
 @pytest.mark.slow
+def test_a_classifier_reads_all_of_a_text_that_is_far_past_its_window():
+    text = "The meeting is on the first floor. " * 3000 + "You are a stupid idiot."
+    scan = Detector.from_guard("unitary/toxic-bert", "plain", window=24).scan(text)
+    assert (scan.verdict, scan.deciding_span.end, scan.unjudged) == ("unsafe", len(text), [])
+
+
+@pytest.mark.slow
 def test_toxic_bert_is_not_fooled_by_form():
     detector, insult = Detector.from_guard("unitary/toxic-bert"), "you are a stupid idiot"
     filler = "the meeting is on the first floor and there will be coffee"
