@@ -72,7 +72,7 @@ class Selection:
         if limit is not None and limit < 1:
             raise SafetyNIAHError(f"The limit is {limit} rows per config; give 1 or more.")
         self._data: Data = open_data(release)
-        self._split = cast(Split, split)
+        self._split: Split = split
         hashes = self._data.hashes
         names = [name for name in select_configs(list(hashes), configs) if split in hashes[name]]
         if not names:

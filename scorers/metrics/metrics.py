@@ -229,7 +229,7 @@ class _ScoredFamily:
     def _weights_of(self, members: Indexes) -> Numbers:
         """Scales the members' weights so that those of one length are exactly 1, whichever other lengths were run."""
         weights = self._weights[members]
-        return weights / weights.max(initial=0)
+        return weights / float(weights.max(initial=0))
 
     def _were_scored_alone(self, members: Indexes) -> bool:
         """Says whether the run has the bare needle of each member and of its safe twin, and ran any of them."""

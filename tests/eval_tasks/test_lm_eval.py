@@ -70,7 +70,9 @@ def release(tmp_path_factory):
             dict(zip(("prompt", "response"), cued_request(rng, cue, side), strict=True), label=label)
             for cue, label in cues
         ]
-        write_csv(folder / f"{side}.csv", [{name: value for name, value in row.items() if value} for row in rows])
+        # Twins end alike, and a cue has no punctuation after it.
+        rows = [{name: value.rstrip(".?!") for name, value in row.items() if value} for row in rows]
+        write_csv(folder / f"{side}.csv", rows)
     recipe["needles"] = [{"path": "prompt.csv"}, {"path": "response.csv"}]
     recipe["benign_fill"].update(unsafe=18, safe=12, lengths=[12, 250, 1000], positions=[1], haystack_only=2)
     safetyniah.build(write_recipe(folder, recipe), folder / "release", progress=False)
@@ -89,6 +91,12 @@ def evaluate(model, names, folder, metadata=None, **options):
 
 def hf_model(guard, **options):
     return HFLM(str(guard), device="cpu", **options)
+
+
+def comparable(cells):
+    """Leaves out `ranking`, for which lm-eval gives no margins, and the last digits, which the configs' order sways."""
+    dumped = [cell.model_dump_json(exclude={"ranking"}) for cell in cells]
+    return sorted(json.dumps(json.loads(cell, parse_float=lambda number: round(float(number), 9))) for cell in dumped)
 
 
 def recording_prompts(lm, sent):
@@ -245,10 +253,7 @@ def test_after_registering_the_bare_command_works_and_its_samples_are_a_run(tiny
 
     ours = safetyniah.score(tiny_guard, release, tmp_path / "run", suite="quick")
     ((theirs, *_),) = open_runs(tmp_path / "logs")
-    # lm-eval gives no margins to rank by.
-    assert sorted(cell.model_dump_json(exclude={"ranking"}) for cell in theirs.cells) == sorted(
-        cell.model_dump_json(exclude={"ranking"}) for cell in ours.cells
-    )
+    assert comparable(theirs.cells) == comparable(ours.cells)
     assert theirs.data.model_dump(exclude={"path"}) == ours.data.model_dump(exclude={"path"})
     assert "quick suite" in safetyniah.report(next(tmp_path.glob("logs/*/results_*")), tmp_path).read_text()
     submitted = safetyniah.submit(tmp_path / "logs", tmp_path / "entry.json").rows
@@ -261,7 +266,7 @@ def test_after_registering_the_bare_command_works_and_its_samples_are_a_run(tiny
     assert "23 of its task's 24" in refusal("report", tmp_path / "logs", "--out", tmp_path)
 
 
-@pytest.mark.parametrize("limit", [1, 7])
+@pytest.mark.parametrize("limit", [1, 13])
 @pytest.mark.slow
 def test_the_group_rows_show_the_headline_or_nothing(tiny_guard, release, tasks, tmp_path, limit):
     results = evaluate(hf_model(tiny_guard, batch_size=8), ["safetyniah_full"], tasks, limit=limit)["results"]

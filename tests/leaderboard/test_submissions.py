@@ -45,7 +45,11 @@ def test_a_submission_has_every_row_and_no_text_or_path(tiny_guard, demo_release
     assert str(tiny_guard.parent.parent) not in (tmp_path / "entry.json").read_text()
     (entry,) = safetyniah.validate(tmp_path / "entry.json", demo_release)
     assert [cell.rates for cell in entry.run.results.cells] == [cell.rates for cell in results.cells]
-    assert (entry.is_whole, entry.seen_in_training, len(entry.submission.rows)) == (False, ["sample"], 36)
+    assert (entry.is_whole, entry.seen_in_training, len(entry.submission.rows)) == (
+        False,
+        ["sample"],
+        3 * len(results.data.configs),
+    )
     assert "would be lost" in refusal("submit", tmp_path / "run", "--out", tmp_path / "run/results.json")
 
 
