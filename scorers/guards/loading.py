@@ -22,6 +22,7 @@ GuardName = str | Path | GuardFunction
 
 _FOR_SERVERS = ("base_url", "concurrency", "timeout")
 _FOR_MODELS = ("spec", "revision", "window", "trust_remote_code")
+STATE_READER_OPTIONS = ("revision", "trust_remote_code", "dtype", "device")
 
 
 def load_guard(guard: GuardName, sides: Sequence[Side] | None = None, **options: Unpack[GuardOptions]) -> Guard:
@@ -30,7 +31,7 @@ def load_guard(guard: GuardName, sides: Sequence[Side] | None = None, **options:
     `sides` are those that it has to judge: by default, all that its spec has. An option that does not apply to this
     kind of guard is refused.
     """
-    if callable(guard) or re.search(r"\.py:\w+$", str(guard)):
+    if _is_function(guard):
         _require_only(options, (), "a function")
         return FunctionGuard(guard if callable(guard) else import_function(str(guard)))
     name, spec = find_spec(str(guard), options.get("spec"))
@@ -48,6 +49,28 @@ def load_guard(guard: GuardName, sides: Sequence[Side] | None = None, **options:
     if options.get("base_url"):
         return _served_guard(name, spec, sides, options)
     return _local_guard(name, spec, sides, options)
+
+
+def load_state_reader(guard: GuardName, **options: Unpack[GuardOptions]) -> Guard:
+    """Opens a model for its hidden states, from a Hub id, a checkpoint folder or a spec file. It need be no guard."""
+    if _is_function(guard):
+        raise SafetyNIAHError("A function has no hidden states for a probe; give a model, or choose another method.")
+    name, spec = find_spec(str(guard), None)
+    if spec.kind == "moderation":
+        raise SafetyNIAHError(f"{name} has no hidden states for a probe; give a model, or choose another method.")
+    _require_only(options, STATE_READER_OPTIONS, "a probe, which reads a model's first layers in this process")
+    _require_extra("eval", "torch", "transformers")
+    from ..engine.weights import Placement
+    from ..model_files import ModelFiles
+    from .state_reader import StateReader
+
+    placement = Placement(options.get("dtype"), options.get("device"))
+    model = ModelFiles(name, trust_remote_code=bool(options.get("trust_remote_code")), revision=options.get("revision"))
+    return StateReader(model, placement)
+
+
+def _is_function(guard: GuardName) -> bool:
+    return callable(guard) or bool(re.search(r"\.py:\w+$", str(guard)))
 
 
 def require_sides(name: str, spec: Spec, sides: Sequence[Side]) -> None:
