@@ -167,16 +167,21 @@ def resample(run: Path, draws: int) -> dict[str, dict[str, Gaps]]:
         row | {"config": BENIGN_FILL.config(stands_for[row["target_length"]]), "points": points}
         for row, points in zip(scored.table.to_pylist(), scored.points, strict=True)
     ]
-    full = headline(scored.points, scored.design).value
-    trials = defaultdict(list)
+    # A side with few needles, on which a guard never changes its mind, would halve every gap. So prompts go alone too.
+    parts = {"both sides": ("prompt", "response"), "prompts": ("prompt",)}
+    full = {name: _headline_on(sides, rows).value for name, sides in parts.items()}
+    trials: dict[str, dict[str, list[Trial]]] = defaultdict(lambda: defaultdict(list))
     for order in (rows, *other_orders(rows, draws)):
         for suite, places in suites_of(order).items():
-            chosen = [order[place] for place in places]
-            trials[suite].append(Trial(headline(np.array([row["points"] for row in chosen]), design_of(chosen)), full))
-    return {
-        f"as drawn (full: {full:.1%})": {suite: gaps_of(drawn[:1]) for suite, drawn in trials.items()},
-        "drawn anew": {suite: gaps_of(drawn[1:]) for suite, drawn in trials.items()},
-    }
+            for name, sides in parts.items():
+                trial = Trial(_headline_on(sides, [order[place] for place in places]), full[name])
+                trials[f"{name}, {'as drawn' if order is rows else 'drawn anew'}"][suite].append(trial)
+    return {name: {suite: gaps_of(drawn) for suite, drawn in by_suite.items()} for name, by_suite in trials.items()}
+
+
+def _headline_on(sides: Sequence[str], rows: Sequence[RowInfo]) -> Estimate:
+    on_sides = [row for row in rows if row["side"] in sides]
+    return headline(np.array([row["points"] for row in on_sides]), design_of(on_sides))
 
 
 def main() -> None:
