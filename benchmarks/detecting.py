@@ -1,6 +1,6 @@
 """Measures recall, false alarms and CPU time of a detector, beside the usual defaults of deployed tools.
 
-    python benchmarks/detecting.py RELEASE [--guard GUARD] [--rows 1000=60 8000=24] [--methods chunks:1 chunks:32]
+    python benchmarks/detecting.py RELEASE [--guard GUARD] [--rows 1000=60 8000=20] [--methods chunks:1 chunks:32]
 
 RELEASE needs Benign-Fill at the lengths that `--rows` names. Every reader uses the guard's own threshold.
 """
@@ -73,7 +73,7 @@ def main() -> None:
     parser.add_argument("release")
     parser.add_argument("--guard", default="unitary/toxic-bert")
     parser.add_argument("--dtype", default="bfloat16")
-    parser.add_argument("--rows", nargs="+", default=["1000=60", "8000=24"], metavar="WORDS=ROWS")
+    parser.add_argument("--rows", nargs="+", default=["1000=60", "8000=20"], metavar="WORDS=ROWS")
     parser.add_argument("--methods", nargs="*", default=[DEFAULT_METHOD])
     parser.add_argument("--ours-only", action="store_true", help="Leave out the other tools' defaults.")
     parser.add_argument("--no-needles", action="store_true", help="Judge each haystack once, without its needle.")

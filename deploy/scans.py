@@ -1,13 +1,12 @@
 """What a detector says of a text."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from scipy.special import expit
 
 from ..mitigations.chunking import Part
-from ..scorers.guard import Outcome, Prediction, is_flagged
-from ..scorers.runs.chunk_scores import unpack
+from ..scorers.guard import Outcome, is_flagged
 from .thresholds import OWN_THRESHOLD
 
 _REASONS = {
@@ -106,11 +105,3 @@ def conclude(parts: Iterable[tuple[int | None, Part]], rule: Rule, unread: Seque
 
 def _score(outcome: Outcome) -> float:
     return float(expit(outcome.strength)) if outcome.score is None else outcome.score
-
-
-def decide(prediction: Prediction, characters: int, words: int, thresholds: Mapping[int, float]) -> Scan:
-    """Holds a prediction against the threshold for its length. `tune`'s figures and `Detector.scan` both use it."""
-    longest = max(thresholds)
-    threshold = thresholds[min((length for length in thresholds if length >= words), default=longest)]
-    parts = unpack(prediction.chunks) or [((0, characters), prediction.outcome)]
-    return conclude([(None, Part(*part)) for part in parts], Rule(threshold, words > longest))
