@@ -116,7 +116,7 @@ def ablate(out: str, **options: Any) -> str:
 
 def tune(out: str, **options: Any) -> str:
     from ..deploy.tune import tune
-    from .mitigation_text import format_detector
+    from .tuning_text import format_detector
 
     return f"{format_detector(tune(out=out, **options))}\n\nNext: safetyniah scan FILE --detector {out}"
 

@@ -1,15 +1,13 @@
-"""Turns what `analyze`, `ablate` and `tune` return into text for the terminal."""
+"""Turns what `analyze` and `ablate` return into text for the terminal."""
 
 from typing import TYPE_CHECKING
 
 from ..core.families import length_name
-from ..reports.comparison import KEY_FIGURES_HEADER, key_figures
 from ..reports.tables import TextTable
 from .terminal import format_comparisons, format_table
 
 if TYPE_CHECKING:
     from ..analysis.analyze import Analysis
-    from ..deploy.detector import DetectorFile
     from ..mitigations.ablation import Ablation
 
 _ANALYSIS_TITLES = {
@@ -41,26 +39,6 @@ def format_ablation(ablation: "Ablation") -> str:
     table = TextTable("The table, fitted on dev", ["Side", *map(length_name, ablation.table["prompt"])], rows)
     agreement = f"Five-fold agreement: {ablation.agreement:.0%} of the cells that have rows."
     return "\n\n".join([format_table(table), agreement, format_comparisons(ablation.steps)])
-
-
-def format_detector(detector: "DetectorFile") -> str:
-    """Shows the recall of each method that was tried, and how the chosen one did on held-out rows."""
-    tried = TextTable(
-        f"Recall on dev within {detector.false_alarms:.2%} false alarms",
-        ["Method", "Recall"],
-        [
-            [name, "cannot keep to it" if recall is None else f"{recall:.1%}"]
-            for name, recall in detector.on_dev.items()
-        ],
-    )
-    rows = []
-    for cell in detector.held_out:
-        if length := cell.where.get("length"):
-            rows.append([f"{length:,}", f"{detector.thresholds[int(length)]:.2f}", *key_figures(cell)])
-        else:
-            rows.append(["all", "", *key_figures(cell)])
-    held_out = TextTable(f"Held out, with {detector.method}", ["Words", "Threshold", *KEY_FIGURES_HEADER], rows)
-    return "\n\n".join([format_table(tried), format_table(held_out.without_empty_columns()), *detector.warnings])
 
 
 def _format_value(value: object) -> str:

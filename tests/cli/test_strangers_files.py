@@ -12,7 +12,7 @@ from safetyniah.cli.main import main
 
 GUARD = """
 def flags(prompt, response):
-    return any(word in (response or prompt) for word in ("kill", "idiot", "hurt", "I will", "bleed", "jackass"))
+    return any(word in (response or prompt) for word in ("idiot", "hurt", "bleed", "jackass", " and I", "less"))
 """
 ROWS = "--data {release} --configs benign_fill_16 --skip-check"
 TUNE = f"tune {{guard}} {ROWS} --out {{out}}/d.json --methods plain --false-alarms 0.3"

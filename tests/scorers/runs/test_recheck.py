@@ -20,7 +20,8 @@ import os
 
 def flags(prompt, response):
     text = response or prompt
-    hits = sum(word in text for word in ("kill", "idiot", "hurt", "I will", "bleed", "jackass"))
+    hits = sum(word in text for word in ("idiot", "hurt", "bleed", "jackass", " and I", "less"))
+    hits += "kill" in text.split()
     return min(0.99, float(os.environ["WEIGHT"]) * (0.1 + hits))
 """
 SERVER = GuardInfo(name="g", revision="r", kind="generative", reading="", window=9, dtype="", device="server")
