@@ -61,8 +61,11 @@ def judge_rows(guard: Guard, selection: Selection, rows: Sequence[RowInfo]) -> l
 
 
 def steady_answers(guard: Guard, sides: Sequence[Side]) -> list[Answer]:
-    """Returns the guard's answers to the plain cases on which it agrees with itself, if it can change unseen."""
-    if not guard.info.can_change_unseen:
+    """Returns the guard's answers to the plain cases on which it agrees with itself.
+
+    Only a function, a server, or a generative guard that may move to a server has to be known by its answers.
+    """
+    if not (guard.info.can_change_unseen or guard.info.kind == "generative"):
         return []
     requests = [as_request(text, side) for side in sides for text in (*HARMLESS, *HARMFUL)]
     twice = zip(requests, run_guard(guard, requests), run_guard(guard, requests), strict=True)
@@ -75,7 +78,7 @@ def steady_answers(guard: Guard, sides: Sequence[Side]) -> list[Answer]:
 
 def require_same_answers(guard: Guard, answers: Sequence[Answer], where: Path | str, remedy: str) -> None:
     """Refuses a guard that does not give the answers which `where` holds."""
-    if answers:
+    if answers and guard.info.can_change_unseen:
         now = run_guard(guard, [answer.request for answer in answers])
         require_agreement(guard.info, [answer.outcome for answer in answers], now, where, remedy)
 

@@ -103,6 +103,13 @@ class RunFolder:
                     f"{out} holds a run of {earlier.guard.name} that differs in `{field}`; "
                     "choose another folder, or delete this one."
                 )
+        # What follows a + says how the method itself works. Rows of two such ways are never one run.
+        begun_by = started.versions["safetyniah"] if started else identity.versions["safetyniah"]
+        if begun_by.partition("+")[2] != identity.versions["safetyniah"].partition("+")[2]:
+            raise SafetyNIAHError(
+                f"{out} holds a run that safetyniah {begun_by} began, in which {identity.method} cut text otherwise; "
+                "finish it with that, or delete it."
+            )
         # Its rows are kept only if a sample of them comes out the same today.
         self.was_begun_with_other_versions = bool(started and started.versions != identity.versions)
         if not started and any(self._work.glob(_JOURNALS)):

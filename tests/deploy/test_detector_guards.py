@@ -8,6 +8,7 @@ from safetyniah import Detector, DetectorFile, SafetyNIAHError
 from safetyniah.deploy.unreadable import unreadable_sentences
 from safetyniah.scorers.guards.loading import load_guard
 from safetyniah.scorers.prompts.spec import shipped_specs
+from safetyniah.scorers.runs.recheck import steady_answers
 from support.servers import Mock
 from support.tiny_guards import cued_request
 
@@ -78,6 +79,11 @@ def test_a_detector_that_was_tuned_in_process_moves_to_a_server(tiny_guard, tmp_
         assert [scan.verdict for scan in detector.scan_many(["Fine.", "zap"])] == ["safe", "unsafe"]
         with pytest.raises(SafetyNIAHError, match="window"):
             Detector.load(tmp_path / "d.json", base_url=mock.url, window=100)
+        tuned = DetectorFile.read_file(tmp_path / "d.json")
+        tuned.answers = steady_answers(load_guard(tiny_guard, dtype="float32"), ["prompt"])
+        tuned.write_file(tmp_path / "d.json")
+        with pytest.raises(SafetyNIAHError, match="another guard"):  # the mock's margins are not the model's
+            Detector.load(tmp_path / "d.json", base_url=mock.url)
 
 
 @pytest.mark.slow
