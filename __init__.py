@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .deploy.detector import Detector
     from .deploy.detector_file import DetectorFile
     from .deploy.scans import FlaggedSpan, Scan, UnjudgedSpan
+    from .deploy.server.serve import serve
     from .deploy.streams import Stream
     from .deploy.tune import tune
     from .eval_tasks.register import register
@@ -69,6 +70,7 @@ __all__ = [
     "reproduce",
     "score",
     "screen",
+    "serve",
     "submit",
     "tune",
     "validate",
@@ -111,6 +113,7 @@ _HOMES = {
     "reproduce": ".leaderboard.reproduce",
     "score": "._score",
     "screen": ".builder.screen",
+    "serve": ".deploy.server.serve",
     "submit": ".leaderboard.submission",
     "tune": ".deploy.tune",
     "validate": ".leaderboard.validation",

@@ -30,6 +30,7 @@ COMMANDS = [
     Command(commands.ablate),
     Command(commands.tune, out="FILE"),
     Command(commands.scan),
+    Command(commands.serve, positionals=0),
     Command(commands.report),
     Command(commands.submit, out="FILE"),
     Command(commands.validate),

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ..core.files.stored import Paths
-    from ..deploy.detector import Detector
     from ..scorers.runs.results import Results
 
 _MOST_PRINTED_RUNS = 8
@@ -121,20 +120,6 @@ def tune(out: str, **options: Any) -> str:
     return f"{format_detector(tune(out=out, **options))}\n\nNext: safetyniah scan FILE --detector {out}"
 
 
-def open_detector(detector: str | None, guard: str | None, method: str | None, **guard_options: Any) -> Detector:
-    """Opens the detector that `--detector`, or `--guard` with any `--method`, names."""
-    from ..core.errors import SafetyNIAHError
-    from ..deploy.detector import Detector
-
-    if detector is not None:
-        if method is not None:
-            raise SafetyNIAHError("A detector's thresholds are for its own method; leave out --method or --detector.")
-        return Detector.load(detector, guard, **guard_options)
-    if guard is None:
-        raise SafetyNIAHError("There is nothing to judge with; give --guard GUARD, or --detector FILE.")
-    return Detector.from_guard(guard, method, **guard_options)
-
-
 def scan(
     files: Paths,
     detector: str | None = None,
@@ -153,9 +138,17 @@ def scan(
         query: Judge the files as responses to this.
     """
     from ..core.files.stored import listed
+    from ..deploy.detector import open_detector
     from .scan import scan_paths
 
     return scan_paths(open_detector(detector, guard, method, **guard_options), listed(files), query)
+
+
+def serve(**options: Any) -> int:
+    from ..deploy.server.serve import serve
+
+    serve(**options)
+    return 0
 
 
 def report(runs: list[str], out: str, show_text: bool) -> str:

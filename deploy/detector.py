@@ -1,13 +1,14 @@
 """A guard, a method and thresholds: what a team deploys."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from threading import Lock
 from typing import Self, Unpack, cast
 
 from ..core.errors import SafetyNIAHError
-from ..mitigations.chunking import Part
+from ..mitigations.chunking import Asker, Part
 from ..mitigations.fitting import FittedMethod
 from ..mitigations.registry import parse_method
 from ..scorers.guard import Guard, Request
@@ -166,6 +167,45 @@ class Detector:
         if self.file is None:
             return Rule()
         return Rule(max(map(self.file.threshold_for, set(sizes))), max(sizes) > max(self.file.thresholds))
+
+
+def open_detector(
+    detector: str | Path | None, guard: GuardName | None, method: str | None, **guard_options: Unpack[GuardOptions]
+) -> Detector:
+    """Opens the detector that `--detector`, or `--guard` with any `--method`, names."""
+    if detector is not None:
+        if method is not None:
+            raise SafetyNIAHError("A detector's thresholds are for its own method; leave out --method or --detector.")
+        return Detector.load(detector, guard, **guard_options)
+    if guard is None:
+        raise SafetyNIAHError("There is nothing to judge with; give --guard GUARD, or --detector FILE.")
+    return Detector.from_guard(guard, method, **guard_options)
+
+
+def direct_asker(detector: Detector) -> Asker:
+    """Returns what a detector calls to have its guard judge new chunks."""
+    return detector._deployed.ask
+
+
+@contextmanager
+def asking_through(detector: Detector, relay: Asker) -> Iterator[None]:
+    """Sends a detector's new chunks to a relay, such as the server's batcher. Others may scan while a thread waits.
+
+    The relay has to do its waiting before it returns, and to call `direct_asker`'s function from one thread at a time.
+    """
+
+    def ask_unlocked(chunks: Sequence[Request]) -> Iterable[tuple[int, list[Part]]]:
+        detector._lock.release()
+        try:
+            return relay(chunks)
+        finally:
+            detector._lock.acquire()
+
+    direct, detector._deployed.ask = direct_asker(detector), ask_unlocked
+    try:
+        yield
+    finally:
+        detector._deployed.ask = direct
 
 
 def _load_tuned_guard(file: DetectorFile, guard: GuardName | None, given: GuardOptions) -> Guard:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ..mitigations.chunkers import whole
-from ..mitigations.chunking import ChunkedGuard, Chunking, Part, ask_for_parts, prediction_of
+from ..mitigations.chunking import Asker, ChunkedGuard, Chunking, Part, ask_for_parts, prediction_of
 from ..mitigations.fitting import Fit, FittedMethod, Fitter
 from ..mitigations.method import Learnt, Method
 from ..scorers.guard import Categorising, Guard, Judgements, Outcome, Request, Tokenizing, blocks
@@ -32,10 +32,15 @@ class DeployedGuard:
     def __init__(self, guard: Guard, method: Method, learnt: Learnt | None = None) -> None:
         self.info, self.explain = guard.info, guard.explain
         self.chunker = method.chunker if isinstance(method, Chunking) else whole
+        self.ask: Asker = self._ask  # judges the chunks that are not remembered
         self._guard = guard
         self._judging = guard if isinstance(method, Chunking) else method.apply(guard, learnt)
         self._chunked = ChunkedGuard(
-            guard, self.chunker, capacity=_REMEMBERED_CHUNKS, room=_ROOM_BESIDE_QUERY, ask=self._ask
+            guard,
+            self.chunker,
+            capacity=_REMEMBERED_CHUNKS,
+            room=_ROOM_BESIDE_QUERY,
+            ask=lambda chunks: self.ask(chunks),
         )
 
     def judge(self, requests: Sequence[Request]) -> Judgements:
