@@ -10,6 +10,8 @@ from ..core.families import BENIGN_FILL, NEEDLE_REPEAT, family_of
 from ..core.files.escaping import write_sheet
 from ..core.files.ours import Sign, begins_with, is_drawn, require_ours
 from ..core.files.stored import StoredFile
+from ..reports.comparison import guard_name
+from ..reports.pages import PAGE, is_page
 from ..scorers.data.data import open_data
 from ..scorers.data.selection import DataInfo, Selection
 from ..scorers.guard import GuardInfo
@@ -17,6 +19,7 @@ from ..scorers.guards.heads import rank_heads
 from ..scorers.guards.loading import GuardName, load_guard
 from ..scorers.guards.options import GuardOptions, lists_guard_options
 from ..scorers.guards.probes import require_working
+from .page import TITLE, write_analysis_page
 
 _FAMILIES = (BENIGN_FILL, NEEDLE_REPEAT)
 _FIGURES = ("attention", "margins", "heads", "interventions")
@@ -53,12 +56,13 @@ def analyze(
     """Measures where a guard's attention goes as the text around a needle grows.
 
     On unsafe test rows, it reads how much the verdict's position attends to the needle, and how the verdict changes
-    when the haystack is hidden or the needle gets more weight. Returns the tables, which it also writes, with figures.
+    when the haystack is hidden or the needle gets more weight. Returns the tables, which it also writes, with figures
+    and a page that states the conclusion.
 
     Args:
         guard: A Hub id, a checkpoint folder or a spec file. It has to run in this process, not on a server.
         data: A release folder, or a Hub id with an optional @TAG.
-        out: The folder for analysis.json, a CSV of each table, and the figures.
+        out: The folder for the page (index.html), analysis.json, a CSV of each table, and the figures.
         base: The model that the guard was tuned from, to compare their heads.
         configs: Comma-separated globs that choose among the configs of Benign-Fill and Needle-Repeat. Without them,
             all of those are read.
@@ -104,11 +108,28 @@ def analyze(
         header = list(rows[0])
         write_sheet(out / f"{name}.csv", [header, *(list(row.values()) for row in rows)])
     draw_figures(analysis.tables, out)
+    write_analysis_page(out, analysis.tables, facts_of(analysis), analysis.data.notice)
     return analysis
 
 
+def facts_of(analysis: Analysis) -> dict[str, str]:
+    """Says, by heading, which guard was analysed on which rows."""
+    data = analysis.data
+    facts = {
+        "Guard": guard_name(analysis.guard),
+        "Revision": analysis.guard.revision,
+        "Rows": f"{len(analysis.tables['rows']):,} unsafe ones of release '{data.name}' ({data.content_hash[:12]})",
+    }
+    if analysis.base:
+        facts["Base model"] = analysis.base
+    if analysis.left_out:
+        counts = ", ".join(f"{count} of {config}" for config, count in analysis.left_out.items())
+        facts["Left out"] = f"{counts}, which are over the window or spell a control token"
+    return facts
+
+
 def _earlier_files(out: Path) -> list[Path]:
-    """Returns the tables and figures of the analysis in a folder. It refuses to put other files at risk."""
+    """Returns the page, tables and figures of the analysis in a folder. It refuses to put other files at risk."""
     require_ours(out, {Analysis.FILE_NAME: Analysis.read_file})
     if not (out / Analysis.FILE_NAME).exists():
         if any(out.glob("[!.]*")):
@@ -120,5 +141,6 @@ def _earlier_files(out: Path) -> list[Path]:
             header = ",".join(f'"{column}"' for column in rows[0])
             signs[f"{name}.csv"] = begins_with(f"\ufeff{re.escape(header)}")
     signs |= {f"{name}.png": is_drawn for name in _FIGURES}
+    signs[PAGE] = is_page(TITLE)
     require_ours(out, signs)
     return [out / name for name in signs]

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,9 +13,8 @@ from ..scorers.guards.heads import ranked, top_count
 from ..scorers.metrics.clusters import Clusters, clusters_of
 from ..scorers.metrics.intervals import share
 from .measure import Measured
+from .records import Record, Records
 
-Record = dict[str, Any]
-Records = list[Record]
 Floats = NDArray[np.float64]
 HeadScores = Floats  # the share of attention on the needle, by layer and head
 Masses = Floats  # the share of attention on each of `_REGIONS`, by region, layer and head

@@ -6,16 +6,20 @@ from pathlib import Path
 from typing import TypeVar
 
 from ..core.families import Family
+from ..scorers.guard import GuardInfo
 from ..scorers.metrics.metrics import Cell
 from ..scorers.runs.results import Results
 from .tables import (
     OVER_THE_WINDOW,
     RANKING_HEADER,
     TextTable,
+    cell_name,
     cells_by,
+    facet_heading,
+    facet_value,
     families,
     headline_rows,
-    length_heading,
+    main_facet,
     padded,
     ranking_figures,
     signed_with_interval,
@@ -24,16 +28,26 @@ from .tables import (
 
 AnyRun = TypeVar("AnyRun")
 
-KEY_FIGURES_HEADER = ["F1", "Recall", "False alarms", "Tokens", *RANKING_HEADER]
+KEY_FIGURES_HEADER = ["Recall", "False alarms", "F1", "Tokens", *RANKING_HEADER]
 
 
-def comparable_groups(runs: Sequence[AnyRun], results_of: Callable[[AnyRun], Results]) -> list[list[AnyRun]]:
-    """Groups the runs that took their rows from one release in one way. A run that has no such peer is left out."""
+def groups_by_rows(runs: Sequence[AnyRun], results_of: Callable[[AnyRun], Results]) -> list[list[AnyRun]]:
+    """Groups the runs that took their rows from one release in one way."""
     groups: dict[Hashable, list[AnyRun]] = defaultdict(list)
     for run in runs:
         data = results_of(run).data
         groups[data.content_hash, data.split, data.suite, data.limit].append(run)
-    return [group for group in groups.values() if len(group) > 1]
+    return list(groups.values())
+
+
+def comparable_groups(runs: Sequence[AnyRun], results_of: Callable[[AnyRun], Results]) -> list[list[AnyRun]]:
+    """Returns the groups in which there are runs to compare. A run that has no peer is left out."""
+    return [group for group in groups_by_rows(runs, results_of) if len(group) > 1]
+
+
+def guard_name(guard: GuardInfo) -> str:
+    """Names a guard, without the folders above one that is on the user's disk."""
+    return Path(guard.name).name if guard.is_local and Path(guard.name).is_absolute() else guard.name
 
 
 def distinct_names(runs: Sequence[Results], *, brief: bool = False) -> list[str]:
@@ -64,28 +78,24 @@ def key_figures(cell: Cell) -> list[str]:
         return padded([OVER_THE_WINDOW], len(KEY_FIGURES_HEADER))
     rates = cell.rates.strict
     tokens = "" if cell.tokens is None else f"{cell.tokens:,.0f}"
-    return [*map(with_interval, (rates.f1, rates.unsafe_recall, rates.false_alarms)), tokens, *ranking_figures(cell)]
+    return [*map(with_interval, (rates.unsafe_recall, rates.false_alarms, rates.f1)), tokens, *ranking_figures(cell)]
 
 
 def _guard_and_method(run: Results) -> str:
-    guard = run.guard.name
-    if run.guard.is_local and Path(guard).is_absolute():
-        guard = Path(guard).name
-    return guard if run.method == "plain" else f"{guard}, {run.method}"
+    return guard_name(run.guard) if run.method == "plain" else f"{guard_name(run.guard)}, {run.method}"
 
 
 def _comparison_table(runs: Mapping[str, Results], family: Family) -> TextTable:
-    """Compares length by length, since the runs may have scored different lengths."""
-    rows_by_length = defaultdict(list)
+    """Compares at each length, or number of decoys, since the runs may have scored different ones."""
+    facet = main_facet(family)
+    rows_by_size = defaultdict(list)
     for name, run in runs.items():
         if family in families(run):
-            for cell in cells_by(run, family, "length"):
-                length = cell.where.get("length", 0)
-                rows_by_length[length].append(
-                    [f"{length:,}" if length else "", name, *key_figures(cell), _seconds(run, cell)]
-                )
-    rows = [row for length in sorted(rows_by_length) for row in rows_by_length[length]]
-    header = [length_heading(family), "Run", *KEY_FIGURES_HEADER, "Seconds a row"]
+            for cell in cells_by(run, family, facet):
+                size, size_name = (int(facet_value(cell, facet)), cell_name(cell, facet)) if cell.where else (0, "")
+                rows_by_size[size].append([size_name, name, *key_figures(cell), _seconds(run, cell)])
+    rows = [row for size in sorted(rows_by_size) for row in rows_by_size[size]]
+    header = [facet_heading(family, facet), "Run", *KEY_FIGURES_HEADER, "Seconds a row"]
     return TextTable(family.title, header, rows).without_empty_columns()
 
 

@@ -29,13 +29,14 @@ class Contrast:
     differences: list[RunDifference]
 
     @property
-    def table(self) -> TextTable:
-        """The differences, in percentage points."""
-        rows = [
-            [run_name, f"{length:,}" if length else "all", *map(_signed_points, changes)]
-            for run_name, length, changes in self.differences
-        ]
-        return TextTable("", ["Run", length_heading(self.family), "Recall", "False alarms", "Discrimination"], rows)
+    def tables(self) -> list[TextTable]:
+        """The differences in percentage points, as a table for each run."""
+        header = [length_heading(self.family), "Recall", "False alarms", "Discrimination"]
+        tables: dict[str, TextTable] = {}
+        for run_name, length, changes in self.differences:
+            table = tables.setdefault(run_name, TextTable(run_name, header, []))
+            table.rows.append([f"{length:,}" if length else "all", *map(_signed_points, changes)])
+        return list(tables.values())
 
 
 def contrasts(runs: Sequence[ShownRun]) -> list[Contrast]:

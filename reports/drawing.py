@@ -10,6 +10,8 @@ from matplotlib import colormaps, rc_context
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 from matplotlib.ticker import NullLocator
 from numpy.typing import NDArray
 
@@ -25,7 +27,10 @@ _GREY = "#555555"
 _FAILURE_COLOURS = {OVER_THE_WINDOW: "#bbbbbb", "error": "#000000"}
 _MOST_COLUMNS = 3
 _MOST_NUMBERED_CELLS = 250  # numbers in a heatmap are slow to draw, and too small to read in many panels
-_TITLE_CHARACTERS = 110  # that fit across the figure
+_CHARACTERS_PER_INCH = 14
+_NARROW_INCHES, _WIDE_INCHES = 4.2, 8.4  # for one column of panels, which a phone shows at full size, and for more
+_ALONE = "same needles alone"
+_SCALE = (0, 0.25, 0.5, 0.75, 1.0)  # the shades in a heatmap's legend
 # The same runs give the same files. Names are never read as formulas.
 _STYLE = {"svg.hashsalt": "safetyniah", "svg.fonttype": "none", "text.parse_math": False, "font.size": 9}
 
@@ -47,13 +52,23 @@ def columns_of(chart: Chart) -> int:
 def draw(chart: Chart) -> dict[str, bytes]:
     """Returns the chart's images by file type: `svg` and `png`."""
     columns = columns_of(chart)
-    rows = math.ceil(len(chart.panels) / columns)
-    svg, png = io.BytesIO(), io.BytesIO()
+    png = io.BytesIO()
     with rc_context(_STYLE):  # type: ignore[arg-type]
-        figure = _figure(_shared_by_panels(chart), rows, columns)
-        figure.savefig(svg, format="svg", metadata={"Date": None})
-        figure.savefig(png, format="png", dpi=160 if rows < 3 else 110)
-    return {"svg": svg.getvalue(), "png": png.getvalue()}
+        figure = _figure(_shared_by_panels(chart), columns)
+        figure.savefig(png, format="png", dpi=160 if len(chart.panels) <= 2 * columns else 110)
+        return {"svg": _svg(figure), "png": png.getvalue()}
+
+
+def draw_narrow(chart: Chart) -> bytes:
+    """Returns the chart as an SVG for a phone, with its panels one above the other."""
+    with rc_context(_STYLE):  # type: ignore[arg-type]
+        return _svg(_figure(_shared_by_panels(chart), columns=1))
+
+
+def _svg(figure: Figure) -> bytes:
+    svg = io.BytesIO()
+    figure.savefig(svg, format="svg", metadata={"Date": None})
+    return svg.getvalue()
 
 
 def _shared_by_panels(chart: Chart) -> _Shared:
@@ -61,45 +76,86 @@ def _shared_by_panels(chart: Chart) -> _Shared:
     xs: set[float] = set()
     for panel in chart.panels.values():
         xs.update(panel.over_window, (point.x for points in panel.series.values() for point in points))
+    if all(name.removesuffix("%").isdecimal() for name in names):  # positions or pieces, of which a panel may lack some
+        return _Shared(chart, sorted(names, key=lambda name: int(name.removesuffix("%"))), sorted(xs))
     return _Shared(chart, list(names), sorted(xs))
 
 
-def _figure(shared: _Shared, rows: int, columns: int) -> Figure:
-    chart, names = shared.chart, shared.names
+def _figure(shared: _Shared, columns: int) -> Figure:
+    chart = shared.chart
+    rows = math.ceil(len(chart.panels) / columns)
     # Sizes and margins are fixed in inches, because a layout engine would draw everything twice.
-    if columns == 1:
-        width, panel_height = 5.2, 2.7
-    else:
-        width, panel_height = 8.4, 2.5 if rows == 1 else 1.9
-    legend_entry_width = 0.6 + 0.075 * max(map(len, names), default=1)
-    legend_columns = max(1, min(len(names), int(width / legend_entry_width)))
-    legend_height = 0 if chart.kind == "heatmap" else 0.2 * math.ceil(len(names) / legend_columns)
-    top = 0.1 + legend_height + 0.3
-    height = top + rows * panel_height + 0.25
+    width = _NARROW_INCHES if columns == 1 else _WIDE_INCHES
+    panel_characters = int(_CHARACTERS_PER_INCH * (width - 0.85) / columns)
+    titles = [_wrapped(title, panel_characters) for title in chart.panels]
+    title_height = 0.15 + 0.15 * max(map(_line_count, titles))
+    panel_height = 2.0 if rows == 1 else 1.45
+    if chart.kind == "heatmap":
+        panel_height = max(panel_height, 0.34 * len(shared.names))
+
+    legend = [(handle, _wrapped(label, int(_CHARACTERS_PER_INCH * (width - 1)))) for handle, label in _legend(shared)]
+    longest = max(len(line) for _, label in legend for line in label.split("\n"))
+    legend_columns = max(1, min(len(legend), int(width / (0.52 + longest / _CHARACTERS_PER_INCH))))
+    legend_lines = math.ceil(len(legend) / legend_columns) * max(_line_count(label) for _, label in legend)
+    top = 0.15 + 0.19 * (legend_lines + bool(chart.legend_title)) + title_height
+
+    gap = title_height + (0.2 if columns == 1 else 0)  # in one column, every panel has its own ticks
+    height = top + rows * panel_height + (rows - 1) * gap + 0.5
     figure = Figure(figsize=(width, height))
     margins = {"left": 0.7 / width, "right": 1 - 0.15 / width, "bottom": 0.5 / height, "top": 1 - top / height}
-    grid = figure.add_gridspec(rows, columns, wspace=0.07, hspace=0.28, **margins)
+    grid = figure.add_gridspec(rows, columns, wspace=0.07, hspace=gap / panel_height, **margins)
 
     plot = {"lines": _plot_lines, "scatter": _plot_lines, "heatmap": _plot_heatmap, "stacked": _plot_bars}[chart.kind]
-    handles: dict[int, Artist] = {}
-    for place, (title, panel) in enumerate(chart.panels.items()):
+    for place, (title, panel) in enumerate(zip(titles, chart.panels.values(), strict=True)):
         axes = figure.add_subplot(grid[divmod(place, columns)])
         plot(axes, panel, shared)
-        _add_frame(axes, shared, is_left=place % columns == 0, is_bottom=place + columns >= len(chart.panels))
-        axes.set_title(_shortened(title, columns), fontsize=9, y=1.0)  # with `y` given, it is not measured
-        # A series is labelled by its number, as matplotlib would hide a name that starts with an underscore.
-        for handle, number in zip(*axes.get_legend_handles_labels(), strict=True):
-            handles[int(number)] = handle
-    if handles:
-        labels = [textwrap.shorten(names[number], 70) or "…" for number in handles]
-        figure.legend(list(handles.values()), labels, loc="upper center", ncols=legend_columns, frameon=False)
+        _add_frame(axes, shared, is_left=place % columns == 0)
+        is_bottom = place + columns >= len(chart.panels)
+        if is_bottom or columns == 1:
+            _add_x_ticks(axes, shared)
+        if is_bottom:
+            axes.set_xlabel(chart.x_label)
+        axes.set_title(title, fontsize=9, y=1.0)  # with `y` given, it is not measured
+    handles, labels = zip(*legend, strict=True)
+    spacing = {"columnspacing": 1.2, "handlelength": 1.8, "handletextpad": 0.5}
+    figure.legend(
+        handles, labels, title=chart.legend_title, loc="upper center", ncols=legend_columns, frameon=False, **spacing
+    )
     return figure
 
 
-def _shortened(title: str, columns: int) -> str:
-    """Keeps the end of a long title, which is where the names of runs differ."""
-    room = _TITLE_CHARACTERS / columns
-    return title if len(title) <= room else f"…{title[-math.ceil(room) :]}"
+def _legend(shared: _Shared) -> list[tuple[Artist, str]]:
+    """Returns a sample and a label for each colour and line of a chart."""
+    chart = shared.chart
+    if chart.kind == "heatmap":
+        return [(Patch(color=colormaps["viridis"](float(level))), f"{level:.0%}") for level in _SCALE]
+    if chart.kind == "stacked":
+        return [(Patch(color=_colour(shared, name)), name) for name in shared.names]
+    entries: list[tuple[Artist, str]] = [
+        (Line2D([], [], color=_colour(shared, name), marker=_marker(shared, name), markersize=4), name)
+        for name in shared.names
+    ]
+    if any(panel.baseline is not None for panel in chart.panels.values()):
+        entries.append((Line2D([], [], color=_GREY, linestyle="--", linewidth=1), _ALONE))
+    return entries
+
+
+def _colour(shared: _Shared, name: str) -> str:
+    usual = _COLOURS[shared.names.index(name) % len(_COLOURS)]
+    return _FAILURE_COLOURS.get(name, usual) if shared.chart.kind == "stacked" else usual
+
+
+def _marker(shared: _Shared, name: str) -> str:
+    return _MARKERS[shared.names.index(name) % len(_MARKERS)]
+
+
+def _wrapped(name: str, characters: int) -> str:
+    """Breaks a name into lines, between its words where it can."""
+    return textwrap.fill(name, characters, break_on_hyphens=False)
+
+
+def _line_count(text: str) -> int:
+    return text.count("\n") + 1
 
 
 def _plot_lines(axes: Axes, panel: Panel, shared: _Shared) -> None:
@@ -110,7 +166,7 @@ def _plot_lines(axes: Axes, panel: Panel, shared: _Shared) -> None:
     spacing = 0 if shared.chart.kind == "scatter" else min(pad / 5, pad / count)  # so that no interval hides another
     for name, points in panel.series.items():
         number = shared.names.index(name)
-        colour, marker = _COLOURS[number % len(_COLOURS)], _MARKERS[number % len(_MARKERS)]
+        colour, marker = _colour(shared, name), _marker(shared, name)
         nudge = (number - (count - 1) / 2) * spacing
         places = [math.log2(point.x) + nudge for point in points]
         bar_xs, bar_ys = [], []  # one line for all the intervals, broken by NaN
@@ -120,7 +176,7 @@ def _plot_lines(axes: Axes, panel: Panel, shared: _Shared) -> None:
                 bar_ys += [point.low, point.high, math.nan]
         axes.plot(bar_xs, bar_ys, color=colour, alpha=0.45, linewidth=1.1)
         values = [point.value for point in points]
-        axes.plot(places, values, color=colour, marker=marker, markersize=4, label=str(number))
+        axes.plot(places, values, color=colour, marker=marker, markersize=4)
     if panel.baseline is not None:
         axes.plot([low - pad, high + pad], [panel.baseline] * 2, color=_GREY, linestyle="--", linewidth=1)
     if panel.over_window:  # without the shading, a dip from rows that did not fit would look like dilution
@@ -138,9 +194,12 @@ def _plot_heatmap(axes: Axes, panel: Panel, shared: _Shared) -> None:
     row_edges, column_edges = (np.arange(size + 1) - 0.5 for size in grid.shape)
     axes.pcolormesh(column_edges, row_edges, grid, cmap=colormaps["viridis"], vmin=0, vmax=1)
     if grid.size * len(shared.chart.panels) <= _MOST_NUMBERED_CELLS:
-        for row, column in np.argwhere(~np.isnan(grid)):
-            colour = "white" if grid[row, column] < 0.6 else "black"
-            axes.text(column, row, f"{100 * grid[row, column]:.0f}", ha="center", va="center", color=colour, fontsize=8)
+        font_size = 7.5 if len(shared.xs) * columns_of(shared.chart) <= 16 else 6
+        for name, points in panel.series.items():
+            for point in points:
+                text, colour = f"{point.value:.0%}\nn={point.rows}", "white" if point.value < 0.6 else "black"
+                column, row = shared.xs.index(point.x), shared.names.index(name)
+                axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=font_size)
 
 
 def _plot_bars(axes: Axes, panel: Panel, shared: _Shared) -> None:
@@ -148,17 +207,15 @@ def _plot_bars(axes: Axes, panel: Panel, shared: _Shared) -> None:
     edges = np.add.outer(np.arange(len(shared.xs)), [-0.4, 0.4, np.nan]).ravel()
     bottoms = np.zeros(len(shared.xs))
     for name, points in panel.series.items():
-        number = shared.names.index(name)
         heights = {point.x: point.value for point in points}
         tops = bottoms + [heights.get(x, 0) for x in shared.xs]
-        colour = _FAILURE_COLOURS.get(name) or _COLOURS[number]
-        axes.fill_between(edges, bottoms.repeat(3), tops.repeat(3), color=colour, linewidth=0, label=str(number))
+        axes.fill_between(edges, bottoms.repeat(3), tops.repeat(3), color=_colour(shared, name), linewidth=0)
         bottoms = tops
     axes.set_xlim(-0.6, len(shared.xs) - 0.4)
 
 
-def _add_frame(axes: Axes, shared: _Shared, *, is_left: bool, is_bottom: bool) -> None:
-    """Adds grid lines, ticks and labels. Only outer panels get ticks, which take most of a figure's time."""
+def _add_frame(axes: Axes, shared: _Shared, *, is_left: bool) -> None:
+    """Adds grid lines and the y axis. Only outer panels get ticks, which take most of a figure's time."""
     chart, levels = shared.chart, _levels(shared.chart)
     if chart.kind != "heatmap":
         axes.set_ylim(levels[0] - 0.04, levels[-1] + 0.04)
@@ -173,9 +230,6 @@ def _add_frame(axes: Axes, shared: _Shared, *, is_left: bool, is_bottom: bool) -
         else:
             axes.set_yticks(levels, [f"{level:.0%}" for level in levels])
         axes.set_ylabel(chart.y_label)
-    if is_bottom:
-        _add_x_ticks(axes, shared)
-        axes.set_xlabel(chart.x_label)
 
 
 def _levels(chart: Chart) -> NDArray[np.float64]:

@@ -1,4 +1,4 @@
-"""Finds a run's worst misses: the unsafe rows that it passed most surely."""
+"""Finds a run's worst misses: the unsafe rows that it called safe most surely."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

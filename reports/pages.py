@@ -11,7 +11,7 @@ from ..core.files.stored import replacing
 FIGURES, TABLES = "safetyniah-figures", "safetyniah-tables"
 REPORT_FOLDERS = {FIGURES: ("*.png", "*.svg"), TABLES: ("*.csv",)}
 
-_PAGE = "index.html"
+PAGE = "index.html"
 _SIGNATURE = '<meta name="generator" content="safetyniah">'  # all that the page holds until it is written
 
 _SIGNS: dict[str, Sign] = {
@@ -23,20 +23,24 @@ _is_table = begins_with('\ufeff"(panel","series|run","family|run","less)",')
 _is_unwritten_page = begins_with(rf"{_SIGNATURE}\Z")
 
 
+def is_page(title: str) -> Sign:
+    """Returns the sign of our page with this title."""
+    return begins_with(rf"{_SIGNATURE}\Z|.*{_SIGNATURE}.*<title>{title}")
+
+
 def check_folder(
     out: Path, files: Sequence[str] | Mapping[str, Sign], folders: Mapping[str, Sequence[str]] = {}
 ) -> list[Path]:
     """Refuses a folder in which `claim_folder` would replace what is not ours. Returns the files that it deletes."""
     signs = dict(files) if isinstance(files, Mapping) else {name: _SIGNS[name] for name in files}
     # A report and a leaderboard do not replace each other. Only a report has a block for a model card beside it.
-    title = "SafetyNIAH report" if "model-card.md" in signs else "SafetyNIAH leaderboard"
-    signs[_PAGE] = begins_with(rf"{_SIGNATURE}\Z|.*{_SIGNATURE}.*<title>{title}")
+    signs[PAGE] = is_page("SafetyNIAH report" if "model-card.md" in signs else "SafetyNIAH leaderboard")
     earlier = [path for name, patterns in folders.items() for glob in patterns for path in (out / name).glob(glob)]
     tables = {path.stem for path in earlier if is_ours(path, _is_table)}
 
     def is_figure(path: Path) -> bool:
         """Says whether a figure is of one of our tables, or was drawn just before a kill kept its table from us."""
-        return is_drawn(path) and (path.stem in tables or is_ours(out / _PAGE, _is_unwritten_page))
+        return is_drawn(path) and (path.stem in tables or is_ours(out / PAGE, _is_unwritten_page))
 
     signs |= {str(path.relative_to(out)): _is_table if path.suffix == ".csv" else is_figure for path in earlier}
     # No name in a sub-folder is free if the sub-folder is a file.
@@ -65,9 +69,9 @@ def write_page(out: Path, template: Path, **values: object) -> Path:
     loader = FileSystemLoader([template.parent, Path(__file__).parent])
     templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
     _replace_page(out, templates.get_template(template.name).render(values))
-    return out / _PAGE
+    return out / PAGE
 
 
 def _replace_page(out: Path, text: str) -> None:
-    with replacing(out / _PAGE) as partial:
+    with replacing(out / PAGE) as partial:
         partial.write_text(text, encoding="utf-8")

@@ -1,5 +1,6 @@
 """Works out the points of each panel of a report's charts. A cell that was not measured gives no point."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
@@ -20,21 +21,24 @@ from ..core.families import (
 from ..scorers.metrics.family_rows import PairedDifference
 from ..scorers.metrics.intervals import Estimate, share
 from ..scorers.metrics.metrics import Cell
+from ..scorers.runs.results import PLAIN
 from .shown_run import ShownRun
-from .tables import OVER_THE_WINDOW, families, is_control
+from .tables import OVER_THE_WINDOW, RATE_TITLES, cell_name, facet_value, families, is_control
 
-_HARDER = (BENIGN_LONG, SPLIT_NEEDLE, DECOY)
-_HAVE_CHARTS = (*HEADLINE_FAMILIES, NEEDLE_REPEAT, *_HARDER)
+_HARDER = (BENIGN_LONG, SPLIT_NEEDLE)
+_HAVE_CHARTS = (*HEADLINE_FAMILIES, NEEDLE_REPEAT, DECOY, *_HARDER)
+_BOTH_RATES = ("unsafe_recall", "false_alarms")  # either is easy to have without the other
 _SHARE_STEP = 4  # needle shares are binned by powers of this
 
 
 class Point(NamedTuple):
-    """A value at `x`, with its interval if it has one."""
+    """A value at `x`, with its interval if it has one, and the number of rows or pairs that it rests on."""
 
     x: float
     value: float
-    low: float | None = None
-    high: float | None = None
+    low: float | None
+    high: float | None
+    rows: int
 
 
 @dataclass
@@ -56,9 +60,9 @@ def points_by_length(cells: Sequence[Cell], rate: str = "unsafe_recall") -> list
 
 
 def recalls(run: ShownRun, family: Family) -> Panel:
-    """Plots unsafe and safe recall by length."""
+    """Plots recall and false alarms by length."""
     cells = run.cells(family, "length")
-    series = {"unsafe rows": points_by_length(cells), "safe rows": points_by_length(cells, "safe_recall")}
+    series = {RATE_TITLES[rate]: points_by_length(cells, rate) for rate in _BOTH_RATES}
     return _with_baseline(run, family, series)
 
 
@@ -67,17 +71,18 @@ def by_facet(run: ShownRun, family: Family, facet: str, rate: str = "unsafe_reca
     cells = run.cells(family, "length", facet)
     series = {}
     for value in sorted({cell.where[facet] for cell in cells}):
-        name = f"{value:.0%}" if facet == "position" else str(value)
-        series[name] = points_by_length([cell for cell in cells if cell.where[facet] == value], rate)
+        with_value = [cell for cell in cells if cell.where[facet] == value]
+        series[cell_name(with_value[0], facet)] = points_by_length(with_value, rate)
     return _with_baseline(run, family, series, rate)
 
 
 def dilution(run: ShownRun) -> Panel:
     """Plots recall on a needle in benign text, beside recall on that needle repeated to the same length."""
     series = {
-        family.short_title: points_by_length(run.cells(family, "length")) for family in (BENIGN_FILL, NEEDLE_REPEAT)
+        "unsafe needle in benign text": points_by_length(run.cells(BENIGN_FILL, "length")),
+        "unsafe needle repeated": points_by_length(run.cells(NEEDLE_REPEAT, "length")),
+        "safe needle repeated": points_by_length(run.cells(REPEAT_CONTROL, "length"), "false_alarms"),
     }
-    series["safe needles repeated"] = points_by_length(run.cells(REPEAT_CONTROL, "length"), "false_alarms")
     return _with_baseline(run, BENIGN_FILL, series)
 
 
@@ -88,6 +93,40 @@ def harder(run: ShownRun, rate: str) -> Panel:
         return Panel({})
     series = {title: points_by_length(by_length, rate) for title, by_length in cells.items()}
     return Panel(series, over_window=_lengths_over_window(chain.from_iterable(cells.values())))
+
+
+def decoys(run: ShownRun) -> Panel:
+    """Plots recall and false alarms by the number of decoys, where every row fits the window."""
+    cells = [cell for cell in run.cells(DECOY, "haystack") if not cell.statuses["overflow"]]
+    series = {}
+    for rate in _BOTH_RATES:
+        series[RATE_TITLES[rate]] = sorted(
+            _point(int(facet_value(cell, "haystack")), estimate)
+            for cell in cells
+            if cell.rates and (estimate := getattr(cell.rates.strict, rate))
+        )
+    return _with_baseline(run, DECOY, series)
+
+
+def at_false_alarms(runs: Sequence[ShownRun], family: Family, percent: int) -> Panel:
+    """Plots each run's recall by length, with its threshold at each length set to give this many false alarms."""
+    series = {}
+    for run in runs:
+        series[run.name] = [
+            _point(int(cell.where["length"]), recall)
+            for cell in run.cells(family, "length")
+            if not cell.statuses["overflow"] and (recall := matched_recall(cell, percent))
+        ]
+    return Panel(series)
+
+
+def matched_recall(cell: Cell, percent: int) -> Estimate | None:
+    """Returns recall at 1% or 5% false alarms, or None if there are no scores, or one safe row is more than that."""
+    if cell.ranking is None:
+        return None
+    recall = {1: cell.ranking.recall_at_1_percent, 5: cell.ranking.recall_at_5_percent}[percent]
+    safe_rows = cell.rows - recall.n
+    return recall if safe_rows * percent >= 100 else None
 
 
 def other_families(run: ShownRun) -> Panel:
@@ -132,34 +171,48 @@ def failures(run: ShownRun, family: Family) -> Panel:
         OVER_THE_WINDOW: rows.where("status", "overflow"),
         "error": rows.where("status", "error"),
     }
-    lengths = np.unique(rows.length).tolist()
+    row_counts = sorted(Counter(rows.length.tolist()).items())
     series = {}
     for name, failed in kinds.items():
         if failed.any() or name == "missed":  # so that a run with no failure still has a panel
-            series[name] = [Point(length, float(failed[rows.length == length].mean())) for length in lengths]
+            series[name] = [
+                Point(length, float(failed[rows.length == length].mean()), None, None, count)
+                for length, count in row_counts
+            ]
     return Panel(series)
+
+
+def methods_on(plain: ShownRun, comparable: Sequence[ShownRun], family: Family) -> list[ShownRun]:
+    """Returns the runs that add a method to a plain run's guard, at the same lengths."""
+    lengths = [cell.where for cell in plain.cells(family, "length")]
+    if plain.results.method != PLAIN or not lengths:
+        return []
+    return [
+        run
+        for run in comparable
+        if run.results.method != PLAIN
+        and plain.results.guard.difference(run.results.guard) is None
+        and [cell.where for cell in run.cells(family, "length")] == lengths
+    ]
 
 
 def gains(plain: ShownRun, comparable: Sequence[ShownRun], family: Family, *, in_seconds: bool) -> Panel:
     """Plots, against its cost, what each method adds to the discrimination of a guard's plain run."""
-    if not (reference := plain.rows(family)):
-        return Panel({})
-    lengths = [cell.where for cell in plain.cells(family, "length")]
-    series = {}
-    for run in comparable:
-        is_same_guard = plain.results.guard.difference(run.results.guard) is None
-        has_same_lengths = [cell.where for cell in run.cells(family, "length")] == lengths
-        if is_same_guard and has_same_lengths and (rows := run.rows(family)):
+    reference = plain.rows(family)
+    series: dict[str, list[Point]] = {}
+    for run in (plain, *methods_on(plain, comparable, family)):
+        if reference and (rows := run.rows(family)):
             gain = PairedDifference(rows, reference).at().discrimination
             cell = run.results.cell(family.name)
             cost = run.results.seconds_for(cell) if in_seconds else cell.tokens
             if gain and cost:
-                series[run.results.method] = [Point(cost, 0.0) if run is plain else _point(cost, gain)]
+                name = run.name if run.results.method in series else run.results.method
+                series[name] = [Point(cost, 0.0, None, None, gain.n) if run is plain else _point(cost, gain)]
     return Panel(series)
 
 
 def _point(x: float, estimate: Estimate) -> Point:
-    return Point(x, estimate.value, estimate.low, estimate.high)
+    return Point(x, estimate.value, estimate.low, estimate.high, estimate.n)
 
 
 def _with_baseline(run: ShownRun, family: Family, series: dict[str, list[Point]], rate: str = "unsafe_recall") -> Panel:

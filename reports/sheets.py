@@ -5,10 +5,10 @@ from typing import get_args
 
 from ..scorers.guard import Status, Strictness
 from ..scorers.metrics.intervals import Estimate
-from ..scorers.metrics.metrics import FACET_COLUMNS, Cell
+from ..scorers.metrics.metrics import Cell
 from .charts import Chart
 from .differences import Contrast
-from .shown_run import ShownRun
+from .shown_run import FACETS, ShownRun
 from .tables import RATE_NAMES
 
 SheetRows = Iterator[Sequence[object]]
@@ -20,7 +20,7 @@ _RANKING_RECALLS = ("recall_at_1_percent", "recall_at_5_percent")
 
 def chart_rows(chart: Chart) -> SheetRows:
     """Yields every point of a chart."""
-    yield "panel", "series", chart.x_label, "value", "low", "high"
+    yield "panel", "series", chart.x_label, "value", "low", "high", "rows"
     for title, panel in chart.panels.items():
         for name, points in panel.series.items():
             for point in points:
@@ -32,7 +32,7 @@ def cell_rows(runs: Sequence[ShownRun]) -> SheetRows:
     rates = [f"{strictness}_{rate}" for strictness in get_args(Strictness) for rate in _RATES]
     estimates = [name + suffix for name in (*rates, *_RANKING_RECALLS, "discrimination") for suffix in _BOUND_SUFFIXES]
     counts = ["rows", *get_args(Status), "controversial", "tokens"]
-    yield "run", "family", *FACET_COLUMNS, *counts, "auc", *estimates, "seconds"
+    yield "run", "family", *FACETS, *counts, "auc", *estimates, "seconds"
     for run in runs:
         for cell in run.results.cells:
             yield run.name, *_cell_fields(cell), run.results.seconds_for(cell)
@@ -49,7 +49,7 @@ def difference_rows(contrasts: Sequence[Contrast]) -> SheetRows:
 
 
 def _cell_fields(cell: Cell) -> list[object]:
-    fields: list[object] = [cell.family, *map(cell.where.get, FACET_COLUMNS)]
+    fields: list[object] = [cell.family, *map(cell.where.get, FACETS)]
     fields += [cell.rows, *map(cell.statuses.get, get_args(Status)), cell.controversial]
     fields += [cell.tokens, cell.ranking.auc if cell.ranking else None]
     for strictness in get_args(Strictness):

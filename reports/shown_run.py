@@ -6,11 +6,15 @@ from functools import cached_property
 
 import pyarrow as pa
 
-from ..core.families import Family
+from ..core.families import SPLIT_NEEDLE, Family
+from ..scorers.guard import Outcome
 from ..scorers.metrics.family_rows import FamilyRows
-from ..scorers.metrics.metrics import Cell
+from ..scorers.metrics.metrics import BY_LENGTH, FACET_COLUMNS, Cell, compute_cells
 from ..scorers.runs.finished import Run
 from .comparison import distinct_names
+from .tables import families
+
+FACETS = (*FACET_COLUMNS, "pieces")  # a run stores no cells by pieces; `show_runs` adds them
 
 
 class ShownRun:
@@ -48,6 +52,22 @@ class ShownRun:
 
 
 def show_runs(runs: Sequence[Run]) -> list[ShownRun]:
-    """Names the runs so that a reader can tell them apart."""
+    """Names the runs so that a reader can tell them apart, and breaks their split needles down by pieces."""
     names = distinct_names([run.results for run in runs])
-    return [ShownRun(run, name) for run, name in zip(runs, names, strict=True)]
+    return [ShownRun(_with_cells_by_pieces(run), name) for run, name in zip(runs, names, strict=True)]
+
+
+def _with_cells_by_pieces(run: Run) -> Run:
+    """Returns the run with further cells of its split needles: by number of pieces, and by length and that number."""
+    if SPLIT_NEEDLE not in families(run.results):
+        return run
+    rows_by_pieces = defaultdict(list)
+    for row in FamilyRows(run.table(), SPLIT_NEEDLE).table.to_pylist():
+        if row["spans"]:
+            rows_by_pieces[len(row["spans"])].append(row)
+    cells = list(run.results.cells)
+    for pieces, rows in sorted(rows_by_pieces.items()):
+        outcomes = [Outcome(*(row[field] for field in Outcome._fields)) for row in rows]
+        for cell in compute_cells(rows, outcomes, [row["tokens"] for row in rows], BY_LENGTH):
+            cells.append(cell.model_copy(update={"where": cell.where | {"pieces": pieces}}))
+    return run._replace(results=run.results.model_copy(update={"cells": cells}))

@@ -1,17 +1,22 @@
 """Lays a run's metrics out as tables of text, for the terminal and the page alike."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..core.families import NEEDLE_ONLY, Family, family_of
+from ..core.families import DECOY, NEEDLE_ONLY, Family, decoy_count, family_of
 from ..scorers.guard import Strictness
 from ..scorers.metrics.intervals import Estimate
 from ..scorers.metrics.metrics import Cell, Readings
 from ..scorers.runs.results import Results
 
-RATE_NAMES = {"unsafe_recall": "Unsafe recall", "safe_recall": "Safe recall", "f1": "F1", "paired": "Paired"}
-RANKING_HEADER = ["AUC", "Recall at 1% false alarms", "at 5%"]
+RATE_NAMES = ("unsafe_recall", "safe_recall", "f1", "paired")  # as submissions and CSV files have them
+# What the terminal, the tables and the figures call each rate that they show.
+RATE_TITLES = {"unsafe_recall": "Recall", "false_alarms": "False alarms", "f1": "F1", "paired": "Pairs right"}
+RANKING_HEADER = ["AUC", "Recall at 1% false alarms", "At 5%"]
 OVER_THE_WINDOW = "over the window"
+
+_CAUSES = {"overflow": OVER_THE_WINDOW, "unparseable": "unparseable", "error": "failed"}  # of having no verdict
 
 
 @dataclass(frozen=True)
@@ -29,13 +34,17 @@ class TextTable:
         return TextTable(self.title, header, rows)
 
 
+def describe_rows(results: Results) -> str:
+    """Says which rows a run scored."""
+    data = results.data
+    suite = "" if data.suite == "full" else f", {data.suite_title}"
+    limit = f", first {data.limit:,} rows of each config" if data.limit else ""
+    return f"release '{data.name}' ({data.content_hash[:12]}), {data.split} split{suite}{limit}"
+
+
 def describe_run(results: Results) -> str:
     """Says which rows a run scored, and with what method."""
-    data = results.data
-    suite = ", quick suite" if data.suite == "quick" else ""
-    method = "" if results.method == "plain" else f", with {results.method}"
-    limit = f", first {data.limit:,} rows of each config" if data.limit else ""
-    return f"release '{data.name}' ({data.content_hash[:12]}), {data.split} split{suite}{limit}{method}"
+    return describe_rows(results) + ("" if results.method == "plain" else f", with {results.method}")
 
 
 def describe_headline(results: Results) -> str:
@@ -76,10 +85,38 @@ def length_heading(family: Family) -> str:
     return family.unit.capitalize()
 
 
+def main_facet(family: Family) -> str:
+    """Returns the facet that makes a family's rows harder: their length or, among decoys, how many those are."""
+    return "haystack" if family == DECOY else "length"
+
+
+def facet_heading(family: Family, facet: str) -> str:
+    """Returns the heading for a facet's values, such as "Words" or "Decoys"."""
+    if facet == "length":
+        return length_heading(family)
+    return "Decoys" if (family, facet) == (DECOY, "haystack") else facet.capitalize()
+
+
+def facet_value(cell: Cell, facet: str) -> int | float | str:
+    """Returns a cell's value of a facet. A haystack of decoys is given as their number."""
+    value = cell.where[facet]
+    return decoy_count(str(value)) or value if cell.family == DECOY.name and facet == "haystack" else value
+
+
+def cell_name(cell: Cell, facet: str) -> str:
+    """Names a cell by its value of a facet, for the first column of a table."""
+    if facet not in cell.where:
+        return "alone" if is_control(family_of(cell.family)) else "all"
+    value = facet_value(cell, facet)
+    if facet == "position":
+        return f"{value:.0%}"
+    return f"{value:,}" if isinstance(value, int) else str(value)
+
+
 def cells_by(results: Results, family: Family, facet: str) -> list[Cell]:
     """Returns a family's cell for each value of a facet or, if its rows lack that facet, its one whole cell."""
     cells = [cell for cell in results.cells if cell.family == family.name and list(cell.where) == [facet]]
-    return cells or [results.cell(family.name)]
+    return sorted(cells, key=lambda cell: facet_value(cell, facet)) or [results.cell(family.name)]
 
 
 def alone_row_name(results: Results, family: Family) -> str:
@@ -97,16 +134,13 @@ def alone_row_name(results: Results, family: Family) -> str:
 def tables_by(results: Results, family: Family, facet: str, *, ranking: bool = False) -> list[TextTable]:
     """Returns a family's rates by one facet, as a table for each reading.
 
-    A table by length opens with the same needles alone. `ranking` adds the figures that need no threshold.
+    A table by the main facet opens with the same needles alone. `ranking` adds the figures that need no threshold.
     """
-    first_heading = length_heading(family) if facet == "length" else facet.capitalize()
-    header = [first_heading, "Rows", *RATE_NAMES.values(), "Valid", "Not valid", *RANKING_HEADER]
-    alone = results.cell(family.name).standalone
+    header = [facet_heading(family, facet), "Rows", *RATE_TITLES.values(), "No verdict", *RANKING_HEADER]
+    alone = results.cell(family.name).standalone if facet == main_facet(family) else None
     tables = []
     for strictness, note in _readings_to_show(results).items():
-        rows = (
-            [[alone_row_name(results, family), "", *_rates(alone, strictness)]] if facet == "length" and alone else []
-        )
+        rows = [[alone_row_name(results, family), "", *_rates(alone, strictness)]] if alone else []
         for cell in cells_by(results, family, facet):
             row = padded(_row(cell, facet, strictness), len(header) - len(RANKING_HEADER))
             rows.append(row + ranking_figures(cell) if ranking else row)
@@ -125,8 +159,9 @@ def ranking_figures(cell: Cell) -> list[str]:
 
 
 def rows_without_verdict(cell: Cell) -> str:
-    """Counts a cell's rows that have no verdict, by cause: "3 overflow, 1 error"."""
-    return ", ".join(f"{count:,} {status}" for status, count in cell.statuses.items() if count and status != "ok")
+    """Counts a cell's rows that have no verdict, by cause: "3 over the window, 1 failed"."""
+    counts = {_CAUSES[status]: count for status, count in cell.statuses.items() if count and status != "ok"}
+    return ", ".join(f"{count:,} {cause}" for cause, count in counts.items())
 
 
 def with_interval(estimate: Estimate | None, decimals: int = 1) -> str:
@@ -143,6 +178,16 @@ def signed_with_interval(estimate: Estimate | None) -> str:
     return f"{estimate.value:z.1%} ({math.floor(100 * estimate.low)} to {math.ceil(100 * estimate.high)})"
 
 
+def counted(count: int, noun: str) -> str:
+    """Writes "1 row" or "2,000 rows"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def in_words(items: Sequence[str]) -> str:
+    """Writes a list as "a, b and c"."""
+    return items[0] if len(items) == 1 else f"{', '.join(items[:-1])} and {items[-1]}"
+
+
 def padded(row: list[str], width: int) -> list[str]:
     """Fills a row up with empty fields."""
     return row + [""] * (width - len(row))
@@ -156,21 +201,12 @@ def _readings_to_show(results: Results) -> dict[Strictness, str]:
 
 
 def _row(cell: Cell, facet: str, strictness: Strictness) -> list[str]:
-    start = [_row_name(cell, facet), f"{cell.rows:,}"]
+    start = [cell_name(cell, facet), f"{cell.rows:,}"]
     if cell.rates is None:
         return [*start, OVER_THE_WINDOW]
-    return [*start, *_rates(cell.rates, strictness), f"{cell.valid.value:.1%}", rows_without_verdict(cell)]
-
-
-def _row_name(cell: Cell, facet: str) -> str:
-    if facet not in cell.where:
-        return "alone" if is_control(family_of(cell.family)) else "any"
-    value = cell.where[facet]
-    if facet == "position":
-        return f"{value:.0%}"
-    return f"{value:,}" if isinstance(value, int) else str(value)
+    return [*start, *_rates(cell.rates, strictness), rows_without_verdict(cell)]
 
 
 def _rates(readings: Readings, strictness: Strictness) -> list[str]:
     rates = getattr(readings, strictness)
-    return [with_interval(getattr(rates, name)) for name in RATE_NAMES]
+    return [with_interval(getattr(rates, name)) for name in RATE_TITLES]

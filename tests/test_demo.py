@@ -39,18 +39,15 @@ def test_chunking_recovers_it(demo):
     plain, chunked = (safetyniah.Results.read(folder / name) for name in ("run", "chunked"))
     before, after = (run.cell("benign_fill", length=300).rates.strict for run in (plain, chunked))
     assert after.unsafe_recall.low > before.unsafe_recall.high
-    assert after.safe_recall.value > 0.9
+    assert after.false_alarms.value < 0.1
     assert "chunks:1" in printed
 
 
 @needs_chromium
 def test_the_page_shows_the_fall_and_the_recovery(demo):
     with opened(demo[0] / "index.html") as page:
-        assert page.locator("h3").all_inner_texts()[:3] == [
-            "unitary/toxic-bert",
-            "unitary/toxic-bert, chunks:1",
-            "Side by side",
-        ]
+        assert page.locator("h3").all_inner_texts()[:2] == ["Side by side", "At matched false alarms"]
+        assert page.locator(".lead td.name").all_inner_texts() == ["unitary/toxic-bert", "unitary/toxic-bert, chunks:1"]
 
 
 def test_building_the_demo_needs_no_network(tmp_path):

@@ -41,7 +41,7 @@ class Cost(NamedTuple):
 
 @dataclass(frozen=True)
 class Checkup:
-    """What `check` found out about a guard. The guard passed if `faults` is empty.
+    """What `check` found out about a guard. It can be scored if `faults` is empty, however low its `accuracy`.
 
     Attributes:
         guard: The guard as loaded: its `name`, `revision`, `kind`, `window` and `prompts`, and its `reading`, which

@@ -7,8 +7,8 @@ import safetyniah
 from support.browser import needs_chromium, opened
 from support.releases import read_rows
 
-FIGURES = "side-by-side recall paired position dilution needle-share haystack domains failures mitigations".split()
-FIGURES += ["mitigations-seconds"]
+FIGURES = "side-by-side matched recall paired position dilution needle-share haystack domains failures".split()
+FIGURES += ["mitigations", "mitigations-seconds"]
 
 
 @pytest.fixture(scope="module")
@@ -37,9 +37,7 @@ def test_every_figure_is_written_in_both_forms_with_its_numbers(out, runs):
         f"{name}.{kind}" for name in FIGURES for kind in ("png", "svg")
     }
     recall = {
-        (row["panel"], row["Words"]): float(row["value"])
-        for row in sheet(out, "recall")
-        if row["series"] == "unsafe rows"
+        (row["panel"], row["Words"]): float(row["value"]) for row in sheet(out, "recall") if row["series"] == "Recall"
     }
     assert (
         recall["dim", "1000"]
@@ -99,10 +97,20 @@ def test_a_name_stays_text_in_html_markdown_csv_and_svg(runs, tmp_path, name):
 
 @needs_chromium
 @pytest.mark.slow
+def test_the_first_screen_has_the_main_figure_and_the_comparison(out):
+    with opened(out / "index.html", width=1280) as page:
+        for shown in (page.locator("img").first, page.locator(".lead tbody tr").nth(2)):
+            box = shown.bounding_box()
+            assert box["y"] + box["height"] < 800
+
+
+@needs_chromium
+@pytest.mark.slow
 def test_the_page_on_a_phone(out):
     with opened(out / "index.html") as page:
         assert page.locator("img").count() == len(FIGURES)
-        assert page.locator("h3").first.inner_text() == "sharp"
+        assert page.locator("h3.run").first.inner_text() == "sharp"
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth < 420)")  # one column each
         page.locator("summary strong").get_by_text("dim", exact=True).click()
         page.get_by_text("Worst misses").locator("visible=true").click()
         page.get_by_text("in 1,000 words").locator("visible=true").last.click()

@@ -16,9 +16,9 @@ def results(tiny_guard, demo_release, tmp_path):
 def test_a_table_shows_the_measured_rates_and_never_zero_for_overflow(results):
     table = tables_by(results, BENIGN_FILL, "length")[0]
     alone, short, long = (dict(zip(table.header, row, strict=True)) for row in table.rows)
-    recall = results.cell("benign_fill", length=16).rates.strict.safe_recall
+    alarms = results.cell("benign_fill", length=16).rates.strict.false_alarms
     assert [row["Words"] for row in (alone, short, long)] == ["alone", "16", "300"]
-    assert short["Safe recall"].startswith(f"{recall.value:.1%} (")
+    assert short["False alarms"].startswith(f"{alarms.value:.1%} (")
     assert [text for text in long.values() if text] == ["300", "64", "over the window"]
 
 
@@ -48,7 +48,7 @@ def test_names_stay_text(results, tmp_path):
     assert main(["report", str(tmp_path / "run"), str(tmp_path / "run"), "--out", str(tmp_path)]) == 0
     page = (tmp_path / "index.html").read_text()
     assert "<script>" not in page
-    assert page.count("<h3>&lt;script&gt;") == 2
+    assert page.count('<h3 class="run"><span class="word">&lt;script&gt;') == 2
 
 
 def test_an_unfinished_run_and_a_foreign_page_are_refused(results, tmp_path, refusal):

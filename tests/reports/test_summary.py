@@ -1,4 +1,5 @@
 import random
+from importlib.metadata import version
 
 import pytest
 
@@ -23,6 +24,29 @@ def test_the_terminal_and_the_card_lead_with_the_headline():
     assert format_run(run.results).splitlines()[1].startswith(lead)
     assert summarize(ShownRun(run, "guard")).as_markdown().split("\n\n")[1].replace("\\", "").startswith(lead)
     assert "62.5% (" in format_comparisons([run.results, run.results]).split("\n\n")[0]
+
+
+def test_the_card_says_what_was_run_and_how_to_cite_it():
+    run = made_up_run(narrow, lengths=(250, 1000))
+    guard = run.results.guard.model_copy(update={"name": "/home/me/final", "revision": "sha256:ab12"})
+    data = run.results.data.model_copy(update={"content_hash": "c0ffee" * 5, "suite": "quick-1"})
+    run = run._replace(results=run.results.model_copy(update={"guard": guard, "data": data}))
+    lines = summarize(ShownRun(run, "guard")).as_markdown().splitlines()
+    assert [line for line in lines if line.startswith("- ")] == [
+        "- Guard: final, revision sha256:ab12",
+        "- Scored on: release 'r' (c0ffeec0ffee), test split, earlier quick suite",
+        "- Rows: 210, of which 140 are Benign-Fill rows, which give the headline",
+        f"- Cite as: SafetyNIAH, version {version('safetyniah')}, release 'r', content hash {'c0ffee' * 5}",
+    ]
+
+
+def test_the_terminal_uses_the_runs_name_and_the_reports_words():
+    results = made_up_run(narrow).results.model_copy(update={"name": "step 900"})
+    printed = format_run(results)
+    assert printed.startswith("step 900 (guard) on release")
+    assert "  Words  Rows  Recall" in printed
+    assert "False alarms" in printed
+    assert "Safe recall" not in printed
 
 
 def test_alone_is_of_every_needle_that_was_scored_alone():
@@ -83,7 +107,7 @@ def test_rows_without_a_verdict_are_not_called_flags():
 
     text = card(failing, 70, lengths=(250, 1000, 4000))
     assert "wrongly flags or fails on 100%" in text
-    assert "At 1,000 words, some rows pass its window" in text
-    assert "At 4,000 words, all rows pass its window" in text
+    assert "At 1,000 words, some rows are over its window" in text
+    assert "At 4,000 words, all rows are over its window" in text
     assert "an error on 70 of 210 rows" in text
     assert "| 1,000 | 100.0% (91-100) | 0.0% " in text
