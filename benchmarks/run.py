@@ -10,7 +10,9 @@ import chunking
 import classifying
 import commands
 import growth
+import precision
 import scoring
+import service_load
 import serving
 import sharing
 from default_inputs import TOKENIZER, write_recipe
@@ -24,6 +26,8 @@ PARTS = {
     "classifier": classifying.by_sentence,
     "gpu": scoring.on_gpu,
     "serving": serving.serving,
+    "service": service_load.under_load,
+    "precision": precision.margins,
     "sharing": sharing.shared_work,
     "chunking": chunking.chunking,
     "building": building.whole_builds,

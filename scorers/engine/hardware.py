@@ -6,7 +6,7 @@ import torch
 def has_fast_bfloat16(device: str) -> bool:
     """Says whether the device multiplies bfloat16 with instructions of its own. Without them it is the slower dtype."""
     if device == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return _cpu_has("avx512_bf16") or _cpu_has("amx_bf16")
 
 

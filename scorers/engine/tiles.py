@@ -67,7 +67,8 @@ def attend_in_tiles(
     lowest, highest = masses.aminmax()
     if not 1 / _LARGEST_MASS < lowest <= highest < _LARGEST_MASS:
         return None
-    return mixed.div_(masses).unflatten(1, (new, group)).transpose(1, 2).reshape(1, heads, new, -1)
+    by_query = mixed.div_(masses).view(key_heads, new, group, -1)
+    return by_query.transpose(1, 2).reshape(1, heads, new, -1)
 
 
 def _estimate_highest(queries: torch.Tensor, keys: torch.Tensor, *, sees_first_key: bool) -> torch.Tensor:

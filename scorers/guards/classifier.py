@@ -23,6 +23,7 @@ from .overflow import plainly_overflowing
 from .probes import HARMLESS
 
 _BATCH_TOKENS = {"cpu": 1024, "cuda": 16384}
+_MOST_PADDING = {"cpu": 48, "cuda": 4096}  # tokens in a batch; past it, another call costs less
 _READ_THE_FIRST_TOKEN = {f"{family}ForSequenceClassification" for family in ("Bert", "Roberta", "XLMRoberta")}
 # The labels whose names tell what they mean, in lower case and with letters only.
 _HARM = (
@@ -146,7 +147,12 @@ class ClassifierGuard:
         """Judges as many rows from the end of `waiting` as the budget holds, the last first."""
         longest = max(1, len(rows[waiting[-1]]))
         size = 1 if self._pad_id is None else max(1, self._budget.tokens // longest)
-        batch = [rows[place] for place in reversed(waiting[-size:])]
+        batch, padding = [], 0
+        for place in reversed(waiting[-size:]):
+            padding += longest - len(rows[place])
+            if padding > _MOST_PADDING[self.info.device]:
+                break
+            batch.append(rows[place])
         logits = self._logits(batch)
         probabilities = (logits.sigmoid() if self._independent else logits.softmax(1))[:, self._is_unsafe].tolist()
         return [

@@ -29,7 +29,7 @@ def share_out(saved: Iterable[tuple[str, Prediction, float]]) -> dict[str, float
         waits.append(wait)
         if prediction.outcome.status not in ("overflow", "error"):
             weights[row_id] = weight or 1
-    seconds = {}
+    seconds: dict[str, float] = {}
     for waits, weights in batches:
         rate = sum(waits) / max(1, sum(weights.values()))
         seconds |= {row_id: rate * weight for row_id, weight in weights.items()}
