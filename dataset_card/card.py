@@ -80,7 +80,7 @@ def _families_in(manifest: Manifest) -> set[Family]:
     return {MULTIDOMAIN if family.group == MULTIDOMAIN.group else family for family in families}
 
 
-def _front_matter(manifest: Manifest) -> str:
+def _front_matter(manifest: Manifest, repo_id: str | None) -> str:
     """Writes the YAML from which the Hub and `datasets` learn the configs and the terms of access."""
     configs = [
         {
@@ -96,10 +96,13 @@ def _front_matter(manifest: Manifest) -> str:
     ]
     matter: dict[str, Any] = {
         "pretty_name": "SafetyNIAH",
-        "license": "other",  # each row has its own
+        "license": "other",
+        "license_name": "per-row-source-licenses",
         "task_categories": ["text-classification"],
         "tags": ["not-for-all-audiences", "safety", "long-context"],
     }
+    if repo_id:  # the Hub wants a whole address here, and a folder has none
+        matter["license_link"] = f"https://huggingface.co/datasets/{repo_id}#sources-and-licences"
     terms = [
         f"{_markdown_text(source.credit or source.name)}. {_markdown_text(source.note or '')} {source.url or ''}"
         for source in manifest.sources
@@ -139,7 +142,7 @@ def render_card(manifest: Manifest, repo_id: str | None = None, elsewhere: Mappi
         canary=CANARY,
         **_FAMILIES_IN_TEMPLATES,
     )
-    return f"---\n{_front_matter(manifest)}---\n\n{body}"
+    return f"---\n{_front_matter(manifest, repo_id)}---\n\n{body}"
 
 
 def leaderboard_in(card: str) -> str | None:
