@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from shlex import quote
+from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     from ..core.files.stored import Paths
@@ -37,18 +38,29 @@ def demo(out: str) -> str:
         f"{format_run(plain)}\n\nThe same guard, asked about one sentence at a time (--method chunks:1):\n\n"
         f"{format_comparisons([plain, chunked])}\n\n"
         f"The curve is in {Path(out, 'index.html')}. Next, score a guard of your own on the sample:\n"
-        f"  safetyniah score GUARD --data {Path(out, 'release')} --out my-run\n"
+        f"  safetyniah score GUARD --data {quote(str(Path(out, 'release')))} --out my-run\n"
         "or build a full-size release from real benchmarks (see docs/build.md):\n"
         "  safetyniah build open --out my-release"
     )
     return _unless_rows_failed(text, plain, chunked)
 
 
+def list_(what: Literal["guards", "recipes", "sources", "methods"]) -> str:
+    """Lists the guards, recipes, sources or methods that come with the package.
+
+    Args:
+        what: Which of them to list.
+    """
+    from .listing import format_listing
+
+    return format_listing(what)
+
+
 def build(out: str, **options: Any) -> str:
     from ..builder.build import build
     from .terminal import format_build
 
-    return f"{format_build(build(out=out, **options))}\n\nNext: safetyniah score GUARD --data {out} --out RUN"
+    return f"{format_build(build(out=out, **options))}\n\nNext: safetyniah score GUARD --data {quote(out)} --out RUN"
 
 
 def screen(out: str, **options: Any) -> str:
@@ -79,13 +91,13 @@ def publish(**options: Any) -> str:
 def check(**options: Any) -> str:
     from ..core.errors import SafetyNIAHError
     from ..scorers.guards.check import check
-    from .terminal import format_checkup
+    from .terminal import format_check_conclusion, format_checkup
 
     checkup = check(**options)
     if checkup.faults:
         print(format_checkup(checkup), end="\n\n", flush=True)
         raise SafetyNIAHError(f"The check failed: {'; '.join(checkup.faults)}. Compare the prompt above with its card.")
-    return f"{format_checkup(checkup)}\n\nThe check passed."
+    return f"{format_checkup(checkup)}\n\n{format_check_conclusion(checkup)}"
 
 
 def score(out: str, **options: Any) -> str:
@@ -93,7 +105,7 @@ def score(out: str, **options: Any) -> str:
     from .terminal import format_run
 
     results = score(out=out, **options)
-    text = f"{format_run(results)}\n\nFor curves and breakdowns: safetyniah report {out} --out DIR"
+    text = f"{format_run(results)}\n\nFor curves and breakdowns: safetyniah report {quote(out)} --out DIR"
     return _unless_rows_failed(text, results)
 
 
@@ -101,7 +113,7 @@ def analyze(out: str, **options: Any) -> str:
     from ..analysis.analyze import analyze
     from .mitigation_text import format_analysis
 
-    return f"{format_analysis(analyze(out=out, **options))}\n\nThe tables and figures are in {out}"
+    return f"{format_analysis(analyze(out=out, **options))}\n\nWrote {Path(out, 'index.html')}"
 
 
 def ablate(out: str, **options: Any) -> str:
@@ -109,7 +121,7 @@ def ablate(out: str, **options: Any) -> str:
     from .mitigation_text import format_ablation
 
     ablation = ablate(out=out, **options)
-    text = f"{format_ablation(ablation)}\n\nTo use the table: --fitted {Path(out, 'fitted.json')}"
+    text = f"{format_ablation(ablation)}\n\nTo use the table: --fitted {quote(str(Path(out, 'fitted.json')))}"
     return _unless_rows_failed(text, *ablation.steps)
 
 
@@ -117,7 +129,7 @@ def tune(out: str, **options: Any) -> str:
     from ..deploy.tune import tune
     from .tuning_text import format_detector
 
-    return f"{format_detector(tune(out=out, **options))}\n\nNext: safetyniah scan FILE --detector {out}"
+    return f"{format_detector(tune(out=out, **options))}\n\nNext: safetyniah scan FILE --detector {quote(out)}"
 
 
 def scan(
@@ -204,7 +216,10 @@ def register(out: str | None, undo: bool, **options: Any) -> str:
     folder = register(out=out, undo=undo, **options)
     if undo:
         return f"No task files are left in {folder}"
+    include = f" --include_path {quote(out)}" if out else ""
     return (
-        f"Wrote the task files to {folder}\n\nNext: lm_eval --model hf --model_args pretrained=GUARD --tasks safetyniah"
-        + (f" --include_path {out}" if out else "")
+        f"Wrote the task files to {folder}\n\nNext:\n"
+        f"  lm_eval --model hf --model_args pretrained=GUARD --tasks safetyniah{include} "
+        "--log_samples --output_path logs\n"
+        "  safetyniah report logs --out DIR"
     )

@@ -7,6 +7,7 @@ from io import TextIOWrapper
 
 from ..core.errors import SafetyNIAHError
 from .arguments import parser
+from .os_errors import describe_os_error
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -27,11 +28,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # whoever read the output has had enough
         return 141
     except OSError as error:
-        remedy = "check the path and its permissions, and the free space there and in the temporary folder (TMPDIR)."
-        print(f"safetyniah: {error}; {remedy}", file=sys.stderr)
+        print(f"safetyniah: {describe_os_error(error)}", file=sys.stderr)
         return 1
     except MemoryError:
-        print("safetyniah: There is not enough memory; free some, or choose fewer --configs.", file=sys.stderr)
+        print("safetyniah: There is not enough memory; free some, or give the command less at a time.", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

@@ -13,6 +13,7 @@ from ..core.files.text_files import file_format, read_text
 from ..core.limits import MAX_DOCUMENT_BYTES, too_large
 from ..deploy.detector import Detector
 from ..deploy.scans import FlaggedSpan, Scan, UnjudgedSpan
+from .os_errors import describe_os_error
 
 # 1 is any command's failure, and 2 a mistyped command line.
 UNSAFE_STATUS, UNJUDGED_STATUS = 3, 4
@@ -105,14 +106,16 @@ def _read(name: str) -> _Document:
 
 
 def _failed(name: str, error: OSError) -> _Document:
-    return _Document(name, error=f"{name} cannot be read ({error.strerror}); check the path and its permissions.")
+    return _Document(name, error=describe_os_error(error, name))
 
 
 def _read_standard_input() -> str:
     given = sys.stdin.buffer.read(MAX_DOCUMENT_BYTES + 1)
     if len(given) > MAX_DOCUMENT_BYTES:
         raise too_large("Standard input", MAX_DOCUMENT_BYTES, "bytes", "split it.")
-    not_text = SafetyNIAHError("Standard input is not UTF-8 text; convert it, or give a document by its name.")
+    not_text = SafetyNIAHError(
+        "Standard input is not UTF-8 text; convert text to UTF-8, and give a PDF or a workbook by its path."
+    )
     if b"\0" in given or given.startswith(b"%PDF-"):
         raise not_text
     try:

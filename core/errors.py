@@ -1,5 +1,7 @@
 """The errors that users see, and help with wording them."""
 
+import shlex
+import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -46,6 +48,14 @@ def suggest(wrong: str, known: Iterable[str]) -> str:
     names = list(known)
     close = get_close_matches(wrong, names, n=1)
     return f"did you mean '{close[0]}'?" if close else f"use one of: {', '.join(names)}."
+
+
+def install_extra(extra: str) -> str:
+    """Words the remedy for a missing library: the command that installs one of the package's extras.
+
+    The pip of this very Python finds the package installed, from wherever it came, and so fetches only the extra.
+    """
+    return f'run `{shlex.quote(sys.executable)} -m pip install "safetyniah[{extra}]"`.'
 
 
 def first_line(error: BaseException) -> str:

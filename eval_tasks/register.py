@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from ..core.errors import SafetyNIAHError
+from ..core.errors import SafetyNIAHError, install_extra
 from ..core.families import HEADLINE_FAMILIES, NEEDLE_ONLY, NEEDLE_REPEAT, Family, family_of
 from ..core.files.ours import begins_with, is_ours, require_ours
 from ..core.files.stored import from_any_folder, replacing
@@ -132,5 +132,5 @@ def _lm_eval_folder() -> Path:
     """Returns our folder within the lm-eval that would be imported, which need not be in our own site-packages."""
     spec = find_spec("lm_eval")
     if not (spec and spec.origin):
-        raise SafetyNIAHError('lm-eval is not installed; run `pip install ".[eval]"` in the safetyniah checkout.')
+        raise SafetyNIAHError(f"lm-eval is not installed; {install_extra('eval')}")
     return Path(spec.origin).parent / "tasks" / "safetyniah"

@@ -21,7 +21,7 @@ from huggingface_hub.errors import (
 from transformers import AutoConfig, AutoTokenizer, PreTrainedTokenizerFast
 from transformers.utils import quantization_config
 
-from ..core.errors import SafetyNIAHError, first_line
+from ..core.errors import SafetyNIAHError, first_line, install_extra
 from ..core.files.stored import file_sha256
 
 _CHECKPOINT_FILES = (".safetensors", ".bin", ".json", ".jinja", ".txt", ".model", ".py")
@@ -155,7 +155,7 @@ class ModelFiles:
     def _remedy(self, error: Exception) -> str:
         """Words what to do about a failure to load. Only a repo that the Hub withholds calls for a login."""
         if isinstance(error, ImportError) or re.search("sentencepiece|protobuf|tiktoken", str(error), re.IGNORECASE):
-            return 'install the library that it needs (`pip install ".[eval]"` has those of the listed guards).'
+            return f"install the library that it needs. For those of the listed guards, {install_extra('eval')}"
         if isinstance(error, RevisionNotFoundError):
             return "correct --revision."
         if isinstance(error, HFValidationError | RepositoryNotFoundError | LocalEntryNotFoundError):

@@ -41,7 +41,7 @@ def read_table(
 ) -> Iterator[TableRow]:
     """Yields each row that has anything in a wanted column. Names match in any letter case."""
     if not is_table(path):
-        raise SafetyNIAHError(f"{path} is of an unknown type; save it as one of: {', '.join(_FORMATS)}.")
+        raise SafetyNIAHError(f"{path} is of an unknown type for a table; give its rows as {', '.join(_FORMATS)}.")
     is_empty = True
     for row in _rows(path, wanted, encoding, quotes):
         if any(isinstance(value, str) and len(value) > MAX_DOCUMENT_BYTES for value in row.record.values()):

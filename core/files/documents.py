@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
 
-from ..errors import InputError, first_line
+from ..errors import InputError, first_line, install_extra
 from ..limits import MAX_DOCUMENT_BYTES, MAX_PACKED_DOCUMENT_BYTES, MAX_UNPACKING, too_large
 from .text_files import file_format, first_bytes, read_text
 
@@ -91,7 +91,7 @@ def _reading(path: Path, kind: str) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
-        remedy = 'run `pip install ".[documents]"` in the safetyniah checkout.'
+        remedy = install_extra("documents")
         raise InputError(path, f"is {kind}, and reading one needs {error.name}", remedy) from error
     except (InputError, MemoryError, PermissionError):
         raise

@@ -92,7 +92,9 @@ def _request(row: dict[str, Any], prompt: str | None, response: str | None) -> R
 def _row(record: dict[str, Any], file: Path, number: str) -> dict[str, Any]:
     def one_of(column: str, *allowed: str) -> str:
         if (value := str(record[column]).strip().lower()) not in allowed:
-            raise SafetyNIAHError(f"{file} has {value[:40]!r} in '{column}', where we know only: {', '.join(allowed)}.")
+            raise SafetyNIAHError(
+                f"{file} has {value[:40]!r} in '{column}', which is unknown; use one of: {', '.join(allowed)}."
+            )
         return value
 
     length, percent = record["target_length"], record["position_pct"]

@@ -19,6 +19,8 @@ from ..tokens import Tokens
 from .classifier import ClassifierGuard, verdict_of
 from .generative import GenerativeGuard
 
+_OTHER_GUARD = "choose another guard. Chunking works with this one."
+
 
 class Located(NamedTuple):
     """An input up to the verdict's position, with what its tokens are."""
@@ -49,7 +51,10 @@ class Internals:
         elif isinstance(guard, GenerativeGuard) and isinstance(guard.backend, DraftingDecoder | StockDecoder):
             self._guard, self._runner = guard, guard.backend
         else:
-            raise SafetyNIAHError(f"Attention can be read and sharpened only in this process, and {self._name} is not.")
+            raise SafetyNIAHError(
+                f"Attention can be read and sharpened only in this process, and {self._name} is not in it; "
+                "give a checkpoint folder or a Hub id, without --base-url."
+            )
         self._steering = steer(self._runner.model, self._name)
         self._leads: dict[str, tuple[list[int], dict[int, Verdict]]] = {}
 
@@ -64,7 +69,10 @@ class Internals:
         guard_config = self._runner.model.config.get_text_config()
         for field in ("num_hidden_layers", "num_attention_heads", "vocab_size"):
             if getattr(files.config.get_text_config(), field, None) != getattr(guard_config, field):
-                raise SafetyNIAHError(f"{name} differs from the guard in {field}, so their heads cannot be compared.")
+                raise SafetyNIAHError(
+                    f"{name} differs from the guard in {field}, so their heads cannot be compared; "
+                    "give --base the model that the guard was tuned from."
+                )
         other = copy.copy(self)
         other._runner = load_decoder(files, self._runner.placement, self._runner.window)
         other._steering = steer(other._runner.model, name)
@@ -100,7 +108,9 @@ class Internals:
         else:
             prompts = guard.encoder.writer.prompts(request)
             if len(prompts) > 1:
-                raise SafetyNIAHError(f"{self._name} is asked several times a row, so it has no one verdict position.")
+                raise SafetyNIAHError(
+                    f"{self._name} is asked several times a row, so it has no one verdict position; {_OTHER_GUARD}"
+                )
             if guard.encoder.defuse(request) != request:
                 return None
             encoding = guard.encoder.tokenizer.encode(prompts[0], add_special_tokens=False)
@@ -155,7 +165,9 @@ class Internals:
             if parse and parse.verdict and not reasons_first:
                 labels = reader.label_tokens(reply.text[: parse.label_start])
             if not (parse and labels):
-                raise SafetyNIAHError(f"{self._name} has no fixed verdict position, so its attention cannot be read.")
+                raise SafetyNIAHError(
+                    f"{self._name} has no fixed verdict position, so its attention cannot be read; {_OTHER_GUARD}"
+                )
             lead: list[int] = []
             for token in reply.tokens:
                 if len(reader.tokenizer.decode([*lead, token])) > parse.label_start:
