@@ -27,6 +27,8 @@ class Chart:
     panels: dict[str, Panel]  # by title
     legend_title: str | None = None  # what the series' names are, where they do not say
     least_series: int = 1  # a panel with fewer compares nothing
+    reference: str | None = None  # a series that is there only to be compared with, and does not count toward those
+    counts: str = "row"  # what a point rests on
     series_are_runs: bool = False  # otherwise the panels are
     kind: Literal["lines", "heatmap", "stacked", "scatter"] = "lines"
     x_is_share: bool = False  # otherwise it is a count
@@ -110,6 +112,7 @@ def _run_by_run(runs: Sequence[ShownRun], headline: Family) -> list[Chart]:
             y_label="Pairs right",
             panels=each_run(lambda run: panels.by_facet(run, paired, "position", "paired")),
             legend_title="Needle's position, from start (0%) to end (100%)",
+            counts="pair",
         ),
         Chart(
             name="position",
@@ -177,6 +180,7 @@ def _run_by_run(runs: Sequence[ShownRun], headline: Family) -> list[Chart]:
             x_label="Words",
             y_label="Recall",
             panels=each_run(lambda run: panels.harder(run, "unsafe_recall")),
+            reference=BENIGN_FILL.short_title,
         ),
         Chart(
             name="harder-false-alarms",
@@ -186,6 +190,7 @@ def _run_by_run(runs: Sequence[ShownRun], headline: Family) -> list[Chart]:
             x_label="Words",
             y_label="False alarms",
             panels=each_run(lambda run: panels.harder(run, "false_alarms")),
+            reference=BENIGN_FILL.short_title,
         ),
         Chart(
             name="pieces",
@@ -234,7 +239,7 @@ def _costs(groups: Sequence[Sequence[ShownRun]], family: Family) -> list[Chart]:
         }
 
     in_tokens = each_plain_run(in_seconds=False)
-    needs_pair = f"a plain run and one of the same guard with a --method, on the same {_NEEDS_HEADLINE}"
+    needs_pair = f"a plain run and one of the same guard with a method, on the same {_NEEDS_HEADLINE}"
     against_tokens = Chart(
         name="mitigations",
         title="What each method gains, against the tokens that it reads",

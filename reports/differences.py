@@ -1,5 +1,6 @@
 """Gives the paired differences between each run and the first one that is comparable with it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -59,4 +60,7 @@ def _contrast(runs: list[ShownRun]) -> Contrast:
 
 
 def _signed_points(change: Estimate | None) -> str:
-    return f"{100 * change.value:+.1f} ({100 * change.low:+.1f} to {100 * change.high:+.1f})" if change else ""
+    """Writes a change as "+2.5 (-4 to 9)". The interval is rounded outwards."""
+    if change is None:
+        return ""
+    return f"{100 * change.value:+.1f} ({math.floor(100 * change.low)} to {math.ceil(100 * change.high)})"

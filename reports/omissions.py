@@ -30,8 +30,8 @@ def sift(charts: Sequence[Chart]) -> tuple[list[Chart], list[Omission]]:
             caption = " ".join([chart.caption, *_notes(chart, measured, kept)])
             shown.append(replace(chart, panels=kept, caption=caption))
         elif measured:
-            sizes = _span(_row_counts(measured))
-            omitted.append(Omission(chart.title, f"Its points rest on {sizes} each, and a point needs {LEAST_ROWS}."))
+            sizes = _span([count for count in _row_counts(measured) if count < LEAST_ROWS], chart.counts)
+            omitted.append(Omission(chart.title, f"Points have only {sizes}, and each needs {LEAST_ROWS}."))
         else:
             omitted.append(Omission(chart.title, f"It needs {chart.needs}."))
     return shown, omitted
@@ -45,19 +45,21 @@ def _panels_with(chart: Chart, *, least_rows: int) -> dict[str, Panel]:
             name: [point for point in points if point.rows >= least_rows] for name, points in panel.series.items()
         }
         series = {name: points for name, points in series.items() if points}
-        if len(series) >= chart.least_series:
+        if len(series.keys() - {chart.reference}) >= chart.least_series:
             panels[title] = replace(panel, series=series)
     return panels
 
 
 def _notes(chart: Chart, measured: dict[str, Panel], kept: dict[str, Panel]) -> list[str]:
     """Gives the size of a chart's samples, and names what it leaves out."""
-    notes = [f"Each {'cell' if chart.kind == 'heatmap' else 'point'} rests on {_span(_row_counts(kept))}."]
+    notes = [
+        f"Each {'cell' if chart.kind == 'heatmap' else 'point'} rests on {_span(_row_counts(kept), chart.counts)}."
+    ]
     if dropped := len(_row_counts(measured)) - len(_row_counts(kept)):
         wholly = [title for title in measured if title not in kept]
         wholly += [name for title in kept for name in measured[title].series if name not in kept[title].series]
         which = f", among them all of {in_words(list(dict.fromkeys(wholly)))}" if wholly else ""
-        notes.append(f"Left out for want of {LEAST_ROWS} rows: {counted(dropped, 'point')}{which}.")
+        notes.append(f"Left out for want of {LEAST_ROWS} {chart.counts}s: {counted(dropped, 'point')}{which}.")
 
     drawn = {name for panel in measured.values() for name in panel.series}
     absent = [title for title in chart.panels if title not in measured]
@@ -72,6 +74,6 @@ def _row_counts(panels: dict[str, Panel]) -> list[int]:
     return [point.rows for panel in panels.values() for points in panel.series.values() for point in points]
 
 
-def _span(counts: Sequence[int]) -> str:
-    most = counted(max(counts), "row")
+def _span(counts: Sequence[int], noun: str) -> str:
+    most = counted(max(counts), noun)
     return most if min(counts) == max(counts) else f"{min(counts):,} to {most}"

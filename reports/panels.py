@@ -89,8 +89,6 @@ def dilution(run: ShownRun) -> Panel:
 def harder(run: ShownRun, rate: str) -> Panel:
     """Plots a rate by length for the harder families, beside Benign-Fill's."""
     cells = {family.short_title: run.cells(family, "length") for family in (BENIGN_FILL, *_HARDER)}
-    if not any(run.cells(family) for family in _HARDER):
-        return Panel({})
     series = {title: points_by_length(by_length, rate) for title, by_length in cells.items()}
     return Panel(series, over_window=_lengths_over_window(chain.from_iterable(cells.values())))
 

@@ -113,7 +113,7 @@ def summarize(run: ShownRun) -> Summary:
 def _facts(results: Results) -> dict[str, str]:
     """Gives what a reader needs to weigh a result, to repeat it and to cite it."""
     rows = f"{sum(cell.rows for cell in results.cells if not cell.where):,}"
-    if family := results.headline_family:
+    if results.headline and (family := results.headline_family):
         rows += f", of which {results.cell(family.name).rows:,} are {family.short_title} rows, which give the headline"
     data = results.data
     return {

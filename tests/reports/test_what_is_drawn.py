@@ -17,13 +17,18 @@ from support.made_up_runs import made_up_run, needles
 SOME_RUN = made_up_run(lambda row: "safe", needles(7), lengths=(250,)).results
 
 
-def scored(places, score=lambda row: 0.9 * (row["label"] == "unsafe"), *, count=140, method="plain", tokens=None):
+def perfect(row):
+    return 0.9 * (row["label"] == "unsafe")
+
+
+def scored(places, score=perfect, *, count=140, method="plain", tokens=None, keep=lambda row: True):
     """Makes a run of the same needles in each place, with every breakdown. `score` is the guard."""
     rows = [
         dict.fromkeys(DESCRIPTIVE_COLUMNS) | needle | place | {"id": f"{number}/{needle['needle_id']}"}
         for number, place in enumerate(places)
         for needle in needles(count)
     ]
+    rows = list(filter(keep, rows))
     outcomes = {row["id"]: Outcome("ok", "unsafe" if score(row) > 0.5 else "safe", None, score(row)) for row in rows}
     predictions = {row_id: Prediction(outcome, tokens) for row_id, outcome in outcomes.items()}
     identity = RunIdentity(format_version=1, guard=SOME_RUN.guard, data=SOME_RUN.data, method=method, versions={})
@@ -63,7 +68,7 @@ def test_runs_of_other_lengths_do_not_share_a_table():
 def test_a_figure_of_too_few_rows_is_dropped_with_its_reason():
     charts, reasons = drawn(scored(filled(250), count=35))
     assert "position" not in charts
-    assert reasons["Recall by length and position"] == "Its points rest on 4 rows each, and a point needs 10."
+    assert reasons["Recall by length and position"] == "Points have only 4 rows, and each needs 10."
     assert reasons["A needle among decoys"].startswith("It needs rows of decoy")
 
 
@@ -71,6 +76,12 @@ def test_a_series_of_too_few_rows_is_dropped_and_named():
     chart = drawn(scored(filled(250), count=21))[0]["recall"]
     assert list(chart.panels["guard"].series) == ["Recall"]
     assert chart.caption.endswith("Left out for want of 10 rows: 1 point, among them all of False alarms.")
+
+
+def test_benign_fill_alone_does_not_stand_in_for_the_harder_sets():
+    places = [{"config": "split_needle", "target_length": 1000}]
+    run = scored([*filled(250), *places], keep=lambda row: row["config"] != "split_needle" or row["number"] < 7)
+    assert drawn(run)[1]["Longer text and split needles: recall"].startswith("Points have only 4 rows")
 
 
 def test_a_heatmap_gives_its_sample_sizes_and_its_scale():
@@ -81,7 +92,7 @@ def test_a_heatmap_gives_its_sample_sizes_and_its_scale():
 
 def test_the_cost_figure_says_why_it_is_missing():
     title = "What each method gains, against the tokens that it reads"
-    assert "one of the same guard with a --method" in drawn(scored(filled(250)))[1][title]
+    assert "one of the same guard with a method" in drawn(scored(filled(250)))[1][title]
     assert "counts of tokens" in drawn(scored(filled(250)), scored(filled(250), method="cd:64"))[1][title]
     counted = scored(filled(250), tokens=300), scored(filled(250), method="cd:64", tokens=400)
     assert values(drawn(*counted)[0]["mitigations"].panels["guard"]) == {"plain": [(300, 0)], "cd:64": [(400, 0)]}
