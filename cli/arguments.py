@@ -115,7 +115,7 @@ _PLACEHOLDERS = {
 class _ShowVersion(Action):
     """Prints the version. Looking it up only when asked keeps every other start fast."""
 
-    def __call__(self, parser: ArgumentParser, *_: object) -> None:  # type: ignore[override]
+    def __call__(self, parser: ArgumentParser, *_: object) -> None:
         from importlib.metadata import version
 
         print(f"safetyniah {version('safetyniah')}")
