@@ -59,7 +59,7 @@ def attempts(arguments, faults, environment=None):
     assert "Traceback" not in printed
     assert statuses[-1] == ("none", 0)
     assert {(kind, -9 if kind == "kill" else 1) for kind, _ in faults} <= set(statuses)
-    assert printed.count("free space") == statuses.count(("full", 1))
+    assert printed.count("limit on a file's size") == statuses.count(("full", 1))
 
 
 def seeded_faults(operations, size):
