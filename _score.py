@@ -11,7 +11,7 @@ from .mitigations.method import Learnt, Method
 from .mitigations.registry import parse_method
 from .scorers.data.selection import Selection
 from .scorers.guard import Guard
-from .scorers.guards.loading import GuardName, load_guard
+from .scorers.guards.loading import GuardName
 from .scorers.guards.options import GuardOptions, lists_guard_options
 from .scorers.guards.probes import require_working
 from .scorers.runs.distributed import is_first_process
@@ -51,8 +51,8 @@ def score(
         split: dev or test.
         suite: full, or quick for a twentieth of the cost.
         limit: Score only this many rows of each config, which are a fair sample.
-        method: How the guard reads long text: plain, chunks:WORDS[:OVERLAP], cd:WORDS, ahs[:TAU[:HEADS]], cahr-cd or
-            cahr-ahs. The last three are first fitted on dev.
+        method: How the guard reads long text: plain, chunks:WORDS[:OVERLAP], cd:WORDS, ahs[:TAU[:HEADS]], cahr-cd,
+            cahr-ahs or probe[:LAYERS]. The last four are first fitted on dev.
         fitted: The fitted.json of an earlier run, to use in place of fitting on dev.
         name: What reports call the run. By default, its guard and method.
         skip_check: Go on even if the guard fails on a few plain cases.
@@ -74,9 +74,9 @@ def score(
         selection = Selection(data, [*scored, *selection.info.configs], split, limit, suite)
     guard_options = in_dtype_begun([out, *out.glob("fit/*")], guard, guard_options)
     dev = dev_rows(data, selection) if isinstance(chosen, FittedMethod) and fitted is None else None
-    loaded = load_guard(guard, sorted({*selection.sides, *(dev.sides if dev else ())}), **guard_options)
+    loaded = chosen.load(guard, sorted({*selection.sides, *(dev.sides if dev else ())}), **guard_options)
     learnt = None if fitted is None else _learnt_earlier(Path(fitted), chosen, loaded, selection)
-    if not skip_check:
+    if chosen.ASKS_THE_GUARD and not skip_check:
         require_working(loaded, selection.sides, selection.bare_texts)
     if dev:
         run = Fitter(loaded, dev, out / "fit", progress=progress).score(chosen, selection, out)

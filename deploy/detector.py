@@ -218,7 +218,7 @@ def _load_tuned_guard(file: DetectorFile, guard: GuardName | None, given: GuardO
     if moves_to_server:
         stored.pop("dtype", None)  # the server chooses it
     options = cast(GuardOptions, stored | {name: value for name, value in given.items() if value})
-    loaded = load_guard(source, list(file.guard.prompts) or None, **options)
+    loaded = parse_method(file.method).load(source, list(file.guard.prompts) or None, **options)
     info = loaded.info
     if moves_to_server:
         info = info.model_copy(

@@ -21,6 +21,7 @@ class Trial(BaseModel):
 
     recall: Estimate | None = None
     false_alarms: Estimate | None = None
+    recall_on_new_sources: Estimate | None = None  # of a probe, with each needle's source left out of the fit
     seconds: float  # for a document that it has not seen, averaged over the tuned lengths
     fault: str | None = None  # why it could not be chosen
 

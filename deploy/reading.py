@@ -11,6 +11,7 @@ from ..mitigations.chunkers import whole
 from ..mitigations.chunking import Asker, ChunkedGuard, Chunking, Part, ask_for_parts, prediction_of
 from ..mitigations.fitting import Fit, FittedMethod, Fitter
 from ..mitigations.method import Learnt, Method
+from ..mitigations.probe.probe import Probe
 from ..scorers.guard import Categorising, Guard, Judgements, Outcome, Request, Tokenizing, blocks
 from .normalising import readings
 from .unreadable import unreadable_sentences
@@ -31,10 +32,10 @@ class DeployedGuard:
 
     def __init__(self, guard: Guard, method: Method, learnt: Learnt | None = None) -> None:
         self.info, self.explain = guard.info, guard.explain
-        self.chunker = method.chunker if isinstance(method, Chunking) else whole
+        self.chunker = method.chunker if isinstance(method, Chunking | Probe) else whole
         self.ask: Asker = self._ask  # judges the chunks that are not remembered
         self._guard = guard
-        self._judging = guard if isinstance(method, Chunking) else method.apply(guard, learnt)
+        self._judging = _judge_of_chunks(guard, method, learnt)
         self._chunked = ChunkedGuard(
             guard,
             self.chunker,
@@ -95,6 +96,13 @@ class DeployedGuard:
             yield from ask_for_parts(self._judging, chunks)
 
 
+def _judge_of_chunks(guard: Guard, method: Method, learnt: Learnt | None) -> Guard:
+    """Returns what is left of a method once the detector has cut the text for it."""
+    if isinstance(method, Probe):
+        return method.for_windows(guard, learnt)
+    return guard if isinstance(method, Chunking) else method.apply(guard, learnt)
+
+
 def _both_ends(query: str) -> str:
     """Returns the first and the last quarter of a query, which is where a long one says what it asks."""
     quarter = len(query) // 4
@@ -122,6 +130,9 @@ class _DeployedFitted(_Deployed, FittedMethod):
 
     def learnt_from(self, fit: Fit) -> Learnt | None:
         return self._method.learnt_from(fit)
+
+    def learnt_without(self, fit: Fit) -> dict[str, Learnt | None]:
+        return self._method.learnt_without(fit)
 
     def require_fitted_for(self, guard: Guard, fit: Fit, folder: Path, data: str | Path) -> None:
         self._method.require_fitted_for(guard, fit, folder, data)

@@ -1,5 +1,6 @@
 """`safetyniah tune`: the method and thresholds that catch the most within a budget of false alarms."""
 
+import copy
 import math
 import sys
 from collections.abc import Mapping, Sequence
@@ -7,24 +8,26 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from statistics import fmean
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 from ..core.configs import Globs, split_names
 from ..core.errors import SafetyNIAHError
 from ..core.families import BENIGN_FILL, family_of
 from ..core.files.ours import require_ours
 from ..core.files.stored import from_any_folder
-from ..mitigations.fitting import FittedMethod, Fitter, check_fit_folder, dev_rows
+from ..mitigations.fitting import FittedMethod, Fitter, check_fit_folder, dev_rows, run_folder
 from ..mitigations.method import Method
 from ..mitigations.registry import parse_method
 from ..mitigations.routing import Router
 from ..scorers.data.selection import Selection
-from ..scorers.guard import GuardInfo
+from ..scorers.guard import GuardInfo, Prediction
 from ..scorers.guards.loading import GuardName, load_guard
 from ..scorers.guards.options import GuardOptions, lists_guard_options
 from ..scorers.guards.probes import require_working
+from ..scorers.metrics.intervals import Estimate
 from ..scorers.runs.distributed import is_first_process
 from ..scorers.runs.recheck import steady_answers
+from ..scorers.runs.scoring import describe_failures
 from .calibration import Calibration, calibrate, least_recall
 from .detector_file import STORED_OPTIONS, DetectorFile, Trial
 from .evidence import gather_evidence
@@ -37,6 +40,8 @@ from .tuning_rows import STAGES, Division, divide
 _USUAL_METHODS = ("plain", "chunks:512", "chunks:128", "chunks:32", "chunks:1", "cd:128")
 _WIDEST_TIE = 0.05  # of recall; on few needles anything is within error
 _SAME_TIME = 1.2  # times that differ by less than this factor are not told apart
+_PROBES_FOLDER = "probe"  # in the folder of runs; a probe has a fit of its own, since it loads a model otherwise
+_FOR_VERDICTS = ("spec", "window", "unsafe_labels")  # options that say how to ask a guard
 
 
 @lists_guard_options
@@ -70,7 +75,8 @@ def tune(
         documents: Your own benign text to hide the needles in: a folder of documents or chat logs, or a table with a
             `text` column or conversations.
         keep_documents: Keep the release that is built from your documents, with their text, beside the detector.
-        methods: The methods to choose among, in place of the usual six.
+        methods: The methods to choose among, in place of the usual six. A probe competes with its recall on sources of
+            needles that were left out of its fit.
         configs: Patterns of the Benign-Fill configs to tune on. By default, all.
         limit: Score only this many rows of each config, which are a fair sample.
         skip_check: Go on even if the guard fails on a few plain cases.
@@ -87,6 +93,7 @@ def tune(
     out, work = Path(out), Path(f"{out}.runs")
     require_ours(out.parent, {out.name: DetectorFile.read_file})
     check_fit_folder(work, candidates.values(), STAGES)
+    check_fit_folder(work / _PROBES_FOLDER, candidates.values(), STAGES)
     test = Selection(data, configs or BENIGN_FILL.glob, "test", limit)
     if others := [name for name in test.info.configs if family_of(name) != BENIGN_FILL]:
         raise SafetyNIAHError(f"Tuning is on Benign-Fill alone; leave {others[0]} out of --configs.")
@@ -99,26 +106,38 @@ def tune(
         dev = dev_rows(data, test)
         is_fitted = {name: isinstance(method, FittedMethod) for name, method in candidates.items()}
         divided = {seen: divide(dev, test, false_alarms, is_dev_seen=seen) for seen in set(is_fitted.values())}
-        loaded = load_guard(guard, sorted({*dev.sides, *test.sides}), **guard_options)
-        if not skip_check:
-            require_working(loaded, dev.sides, dev.bare_texts)
+        sides = sorted({*dev.sides, *test.sides})
+        probes = [name for name, method in asked.items() if not method.ASKS_THE_GUARD]
+        others = [name for name in asked if name not in probes]
+        options = dict.fromkeys(asked, guard_options)
+        fitters: dict[str, Fitter] = {}
+        if probes:
+            options |= dict.fromkeys(probes, _without_asking(guard_options) if others else guard_options)
+            reader = asked[probes[0]].load(guard, sides, **options[probes[0]])
+            fitters |= dict.fromkeys(probes, Fitter(reader, dev, work / _PROBES_FOLDER, progress=progress))
+        if others:
+            whole_guard = load_guard(guard, sides, **guard_options)
+            if not skip_check:
+                require_working(whole_guard, dev.sides, dev.bare_texts)
+            fitters |= dict.fromkeys(others, Fitter(whole_guard, dev, work, progress=progress))
 
-        fitter = Fitter(loaded, dev, work, progress=progress)
-        entrants = {name: _Entrant(method, divided[is_fitted[name]], fitter) for name, method in candidates.items()}
+        entrants = {name: _Entrant(name, candidates[name], divided[is_fitted[name]], fitters[name]) for name in asked}
         if progress and is_first_process():
             print(_forecast(list(entrants.values())), file=sys.stderr)
         trials = {name: entrant.run_trial(false_alarms) for name, entrant in entrants.items()}
         chosen = choose(trials, false_alarms)
-        calibration = entrants[chosen].calibration
+        calibration, fitter = entrants[chosen].calibration, fitters[chosen]
+        loaded = fitter.guard
         assert calibration
         held_out_rows = entrants[chosen].rows.held_out
         held_out = measure(held_out_rows, fitter.whole_predictions(candidates[chosen], held_out_rows), calibration)
 
+    on_new_sources = [warning for name, entrant in entrants.items() for warning in entrant.warnings(trials[name])]
     detector = DetectorFile(
         format_version=DetectorFile.FORMAT_VERSION,
         guard=loaded.info,
         source=None if loaded.info.kind == "function" else from_any_folder(str(guard)),
-        options=_options_to_store(loaded.info, guard_options),
+        options=_options_to_store(loaded.info, options[chosen]),
         method=chosen,
         fitted=fitter.fit if is_fitted[chosen] else None,
         thresholds=calibration.thresholds,
@@ -129,7 +148,7 @@ def tune(
         on_dev={name: trial.recall.value if trial.recall else None for name, trial in trials.items()},
         trials=trials,
         held_out=held_out,
-        warnings=warnings_of(held_out, calibration, false_alarms),
+        warnings=[*warnings_of(held_out, calibration, false_alarms), *on_new_sources],
         answers=steady_answers(loaded, dev.sides),
     )
     if blind := detector.blind_sizes():
@@ -141,9 +160,10 @@ def tune(
 class _Entrant:
     """One method in the comparison. It is fitted, if it needs that, and timed as soon as it is entered."""
 
-    def __init__(self, method: Method, rows: Division, fitter: Fitter) -> None:
-        self.rows, self._method, self._fitter = rows, method, fitter
+    def __init__(self, name: str, method: Method, rows: Division, fitter: Fitter) -> None:
+        self.rows, self._name, self._method, self._fitter = rows, name, method, fitter
         self._new_guard = partial(method.apply, fitter.guard, fitter.learn(method))
+        self._without = method.learnt_without(fitter.fit) if isinstance(method, FittedMethod) else {}
         documents = sample_documents(rows.calibration, rows.calibration.full_rows)
         self.seconds: SecondsByLength = time_documents(self._new_guard, documents)
         self.calibration: Calibration | None = None
@@ -161,9 +181,48 @@ class _Entrant:
         return Trial(
             recall=overall.strict.unsafe_recall,
             false_alarms=overall.strict.false_alarms,
+            recall_on_new_sources=self._recall_on_new_sources(predictions, budget),
             seconds=seconds,
             fault=f"catches {recall:.1%} at {size:,} words" if recall < least_recall(budget) else None,
         )
+
+    def warnings(self, trial: Trial) -> list[str]:
+        """Says how a method that learns from needles does on new kinds of them, and which it could not be tried on."""
+        warnings = []
+        if recall := trial.recall_on_new_sources:
+            warnings.append(
+                f"On sources of needles that were left out of its fit, {self._name} catches {recall.value:.1%} "
+                f"({recall.low:.0%} to {recall.high:.0%}). That is the recall by which it was compared."
+            )
+        if known := ", ".join(source for source, learnt in self._without.items() if learnt is None):
+            warnings.append(
+                f"{self._name} could not be fitted without {known}, so on new kinds of harm it may catch far less."
+            )
+        return warnings
+
+    def _recall_on_new_sources(self, predictions: Mapping[str, Prediction], budget: float) -> Estimate | None:
+        """Measures recall within the budget when each row is judged by a fit that never saw its needle's source."""
+        rows, unseen = self.rows.calibration, {}
+        for number, (source, learnt) in enumerate(self._without.items()):
+            of_source = copy.copy(rows)
+            of_source.rows = [row for row in rows.rows if row["source"] == source]
+            if learnt and of_source.rows:
+                out = run_folder(self._fitter.folder, f"without-source-{number}", self._method)
+                run = self._method.score(self._fitter.guard, of_source, out, learnt, progress=self._fitter.progress)
+                if failures := describe_failures(run.results):
+                    raise SafetyNIAHError(failures)
+                unseen |= run.predictions
+        if not unseen:
+            return None
+        predictions = {**predictions, **unseen}
+        calibration = calibrate(gather_evidence(self._new_guard(), rows, predictions), budget)
+        rates = measure(rows, predictions, calibration)[0].rates if calibration else None
+        return rates.strict.unsafe_recall if rates else None
+
+
+def _without_asking(options: GuardOptions) -> GuardOptions:
+    """Returns the options without those that only the methods which ask the guard have a use for."""
+    return cast(GuardOptions, {name: value for name, value in options.items() if name not in _FOR_VERDICTS})
 
 
 def _forecast(entrants: Sequence[_Entrant]) -> str:
@@ -177,8 +236,15 @@ def _forecast(entrants: Sequence[_Entrant]) -> str:
 
 
 def choose(trials: Mapping[str, Trial], budget: float) -> str:
-    """Names the fastest of the methods whose recall is within the error of the best one's."""
-    recalls = {name: trial.recall for name, trial in trials.items() if trial.recall and not trial.fault}
+    """Names the fastest of the methods whose recall is within the error of the best one's.
+
+    A probe looks best on the sources that it was fitted on, so its recall on new ones counts.
+    """
+    recalls = {
+        name: trial.recall_on_new_sources or trial.recall
+        for name, trial in trials.items()
+        if trial.recall and not trial.fault
+    }
     if not recalls:
         nearest = max(trials, key=lambda name: recall.value if (recall := trials[name].recall) else -math.inf)
         raise _no_method(budget, f"the best, {nearest}, {trials[nearest].fault}")

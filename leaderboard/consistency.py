@@ -11,10 +11,12 @@ from pydantic import ValidationError
 from ..core.errors import SafetyNIAHError
 from ..mitigations.fitting import FittedMethod, Heads, RoutingTable
 from ..mitigations.method import Method
+from ..mitigations.probe.probe import Probe
 from ..mitigations.registry import parse_method
 from ..mitigations.routing import Router, SharpeningRouter
 from ..mitigations.sharpening import Sharpening
 from ..scorers.guard import GuardInfo
+from ..scorers.guards.loading import HIDDEN_STATES
 from ..scorers.prompts.grammars import Grammar
 from ..scorers.runs.results import PLAIN, RunIdentity
 from .origin import Revision, origin_of, quoted, usual_spec
@@ -41,12 +43,13 @@ def _contradiction_in_guard(guard: GuardInfo) -> str | None:
     revision = Revision.of(guard)
     is_model = guard.kind in ("generative", "classifier")
     is_generative = guard.kind == "generative"
+    is_asked = guard.reading != HIDDEN_STATES  # a probe's model has no prompt, window or answer
     agrees_with_kind = {
         "revision": _revision_fits_kind(guard),
         "device": _device_fits_kind(guard),
-        "window": (guard.window is not None) == is_model,
-        "spec": guard.kind != "function" or guard.spec is None,
-        "prompts": bool(guard.prompts) == is_generative and all(guard.prompts.values()),
+        "window": (guard.window is not None) == (is_model and is_asked),
+        "spec": (guard.kind != "function" and is_asked) or guard.spec is None,
+        "prompts": bool(guard.prompts) == (is_generative and is_asked) and all(guard.prompts.values()),
         "answer": bool(guard.answer) == (is_generative and guard.spec is not None),
         "reading": _reading_fits_kind(guard),
     }
@@ -81,6 +84,8 @@ def _device_fits_kind(guard: GuardInfo) -> bool:
 
 
 def _reading_fits_kind(guard: GuardInfo) -> bool:
+    if guard.reading == HIDDEN_STATES:
+        return origin_of(guard) in ("hub", "folder")
     if guard.kind == "classifier":
         return bool(_CLASSIFIERS_READING.fullmatch(guard.reading))
     if not (grammar := guard.answer.get("answer")):
@@ -101,6 +106,8 @@ def _contradiction_in_method(run: RunIdentity) -> str | None:
         return f"there is no method {quoted(run.method)}"
     origin = origin_of(run.guard)
     needs_weights = isinstance(method, Sharpening | SharpeningRouter)
+    if (run.guard.reading == HIDDEN_STATES) == method.ASKS_THE_GUARD:
+        return f"its guard was not loaded for the method {name}"
     if (origin == "lm-eval" and name != PLAIN) or (needs_weights and origin not in ("hub", "folder")):
         return f"its guard cannot be run with the method {name}"
     if ablated_router(run.method) or _fit_suits(method, run):
@@ -115,6 +122,8 @@ def _fit_suits(method: Method, run: RunIdentity) -> bool:
     try:
         if isinstance(method, Sharpening | SharpeningRouter):
             method.read_part(run.fitted, "heads", Heads)
+        if isinstance(method, Probe):
+            return method.head_of(run.fitted).revision == run.guard.revision
         if isinstance(method, Router):
             table = method.read_part(run.fitted, "table", RoutingTable)
             in_table = {setting for by_length in table.values() for setting in by_length.values()}

@@ -6,6 +6,7 @@ from ..core.families import HEADLINE_FAMILIES, family_of
 from ..mitigations.fitting import FittedMethod
 from ..mitigations.registry import parse_method
 from .consistency import ablated_router
+from .origin import details_of
 from .submission import Submission
 
 FIT_RELEASE = "release"  # the key in a run's `fitted` for the content hash of the release that it was fitted on
@@ -15,6 +16,11 @@ def ranked_family(release_configs: Collection[str]) -> str:
     """Names the first headline family that a release has. If it has none, no entry covers the one named."""
     present = {family_of(config) for config in release_configs}
     return next((family for family in HEADLINE_FAMILIES if family in present), HEADLINE_FAMILIES[-1]).name
+
+
+def details_of_run(submission: Submission) -> str:
+    """Words a submission's guard, and marks a method that has learnt from needles, which the others have not."""
+    return details_of(submission.guard) + ("; fitted on dev" if submission.fitted else "")
 
 
 def reasons_not_to_rank(

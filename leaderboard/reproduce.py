@@ -12,7 +12,7 @@ from ..core.release import HUB_ID
 from ..mitigations.registry import parse_method
 from ..scorers.data.data import RowInfo
 from ..scorers.guard import Guard, GuardInfo, Status, run_guard
-from ..scorers.guards.loading import GuardName, load_guard
+from ..scorers.guards.loading import GuardName
 from ..scorers.guards.options import GuardOptions, lists_guard_options
 from ..scorers.prompts.spec import SPEC_SUFFIXES, shipped_specs
 from ..scorers.runs.results import identify
@@ -64,12 +64,13 @@ def reproduce(
     if Revision.of(stated.guard).adapters:
         raise SafetyNIAHError(f"{entry.file} was scored with an adapter; ask for a run of the merged weights.")
     options = ({} if guard else _options_of(stated.guard)) | given
-    loaded = load_guard(guard or stated.guard.name, list(stated.guard.prompts) or None, **cast(GuardOptions, options))
+    method = parse_method(stated.method)
+    loaded = method.load(guard or stated.guard.name, list(stated.guard.prompts) or None, **cast(GuardOptions, options))
     rerun = publishable(loaded.info)
     if field := difference_from_rerun(stated.guard, rerun):
         remedy = _REMEDIES.get(field, "give the very guard that it was scored with")
         raise SafetyNIAHError(f"{entry.file} was scored with another guard, which differs in its {field}; {remedy}.")
-    under_method = parse_method(stated.method).apply(loaded, stated.fitted)
+    under_method = method.apply(loaded, stated.fitted)
 
     with_verdicts = _sample(entry, "ok", rows)
     if not with_verdicts:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from .eligibility import reasons_not_to_rank
-from .origin import details_of, title_of
+from .eligibility import details_of_run, reasons_not_to_rank
+from .origin import title_of
 from .submission import Submission
 from .validation import Entry
 
@@ -14,7 +14,7 @@ def format_submitted(submission: Submission, out: str | Path) -> str:
     guard = submission.guard
     lines = [
         f"Wrote {len(submission.rows):,} rows to {out}",
-        f"  Listed as: {title_of(guard)}, {submission.method} ({details_of(guard)})",
+        f"  Listed as: {title_of(guard)}, {submission.method} ({details_of_run(submission)})",
         *_unranked_lines(
             reasons_not_to_rank(submission, submission.release_configs, has_headline=submission.has_headline)
         ),

@@ -17,8 +17,8 @@ from ..scorers.metrics.metrics import BY_LENGTH, EVERY_VIEW, Cell, Views
 from ..scorers.runs.finished import Run, run_of
 from ..scorers.runs.results import RunIdentity, conclude
 from .consistency import contradiction_in
-from .eligibility import gaps_in_coverage, ranked_family, reasons_not_to_rank
-from .origin import details_of, difference_from_rerun, origin_of, title_of
+from .eligibility import details_of_run, gaps_in_coverage, ranked_family, reasons_not_to_rank
+from .origin import difference_from_rerun, origin_of, title_of
 from .submission import Submission, totals_of
 from .training import seen_in_training
 
@@ -81,8 +81,8 @@ class Entry:
 
     @property
     def details(self) -> str:
-        """Its guard's kind, revision and served name, in words."""
-        return details_of(self.submission.guard)
+        """Its guard's kind, revision and served name, and whether its method was fitted, in words."""
+        return details_of_run(self.submission)
 
     @property
     def standing(self) -> str:

@@ -46,6 +46,7 @@ class Fit(StoredFile):
     needles: list[str] | None = None  # the ids of all that it may have seen; None if that was not recorded
     heads: Heads | None = None  # all of them
     tables: dict[str, RoutingTable] = {}  # by router
+    probes: dict[str, dict[str, Any]] = {}  # by method, each as `FittedProbe` has it
     answers: list[Answer] = []  # by which a function or a server is known again
 
     def require_guard(self, guard: GuardInfo, where: Path) -> None:
@@ -81,6 +82,13 @@ class FittedMethod(Method):
     def learnt_from(self, fit: Fit) -> Learnt | None:
         """Returns the part of a fit that `apply` takes, or None if the fit lacks it."""
         raise NotImplementedError
+
+    def learnt_without(self, fit: Fit) -> dict[str, Learnt | None]:
+        """Returns what it would have learnt without each source of needles, if it learns what they look like.
+
+        A source that the others could not spare has None.
+        """
+        return {}
 
     def require_fitted_for(self, guard: Guard, fit: Fit, folder: Path, data: str | Path) -> None:
         """Refuses a function or a server that no longer answers as it did when it was fitted.
@@ -140,7 +148,7 @@ class Fitter:
     """
 
     def __init__(self, guard: Guard, dev: Selection, folder: Path, *, progress: bool) -> None:
-        self.guard, self.dev, self._folder, self._progress = guard, dev, folder, progress
+        self.guard, self.dev, self.folder, self.progress = guard, dev, folder, progress
         self._runs: dict[Path, ScoredRun] = {}
         self.fit = Fit(format_version=Fit.FORMAT_VERSION, guard=guard.info, data=dev.info.content_hash)
         self._is_earlier_fit = (folder / Fit.FILE_NAME).exists()
@@ -152,13 +160,13 @@ class Fitter:
 
     def score(self, method: Method, selection: Selection, out: Path | None = None) -> ScoredRun:
         """Fits the method if it needs that, then scores it into `out`, or into a folder of its own."""
-        out = out or run_folder(self._folder, selection.info.split, method)
+        out = out or run_folder(self.folder, selection.info.split, method)
         if out in self._runs:
             return self._runs[out]
         if isinstance(method, FittedMethod):
             # A folder that holds another run is refused before any time is spent on fitting.
             RunFolder(out, identify(self.guard.info, selection.info, method=method.name))
-        self._runs[out] = method.score(self.guard, selection, out, self.learn(method), progress=self._progress)
+        self._runs[out] = method.score(self.guard, selection, out, self.learn(method), progress=self.progress)
         return self._runs[out]
 
     def learn(self, method: Method) -> Learnt | None:
@@ -178,7 +186,7 @@ class Fitter:
     def ensure_fitted(self, method: FittedMethod) -> None:
         """Fits a method, unless the folder holds a fit of it for this very guard."""
         if self._is_earlier_fit:
-            method.require_fitted_for(self.guard, self.fit, self._folder, self.dev.info.path)
+            method.require_fitted_for(self.guard, self.fit, self.folder, self.dev.info.path)
         method.fit(self)
 
     def record(self, **parts: Any) -> None:
@@ -188,5 +196,5 @@ class Fitter:
         whole_dev = Selection(self.dev.info.path, BENIGN_FILL.glob, "dev")
         parts["needles"] = sorted({row["needle_id"] for row in whole_dev.rows})
         self.fit = self.fit.model_copy(update={**parts, "answers": answers})
-        self._folder.mkdir(parents=True, exist_ok=True)
-        self.fit.write(self._folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.fit.write(self.folder)

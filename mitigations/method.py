@@ -1,12 +1,15 @@
 """What a method is: one object that parses its name, describes itself, and turns a guard into a better one."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, Unpack
 
+from ..core.schema import Side
 from ..scorers.data.selection import Selection
 from ..scorers.guard import Guard
+from ..scorers.guards.loading import GuardName, load_guard
+from ..scorers.guards.options import GuardOptions
 from ..scorers.runs.results import PLAIN, identify
 from ..scorers.runs.scoring import ScoredRun, score_rows
 
@@ -21,6 +24,7 @@ class Method:
     FORM: ClassVar[str]  # how users write it
     SUMMARY: ClassVar[str]  # what it does, in one line
     PATTERN: ClassVar[str]  # matches its names; each named group that matched is a keyword of the constructor
+    ASKS_THE_GUARD: ClassVar[bool] = True  # if not, what `load` returns has no verdicts to check or to share
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -32,6 +36,10 @@ class Method:
         if match is None:
             return None
         return cls(name, **{setting: value for setting, value in match.groupdict().items() if value})
+
+    def load(self, guard: GuardName, sides: Sequence[Side] | None, **options: Unpack[GuardOptions]) -> Guard:
+        """Loads what `apply` takes, which for most methods is the whole guard."""
+        return load_guard(guard, sides, **options)
 
     def apply(self, guard: Guard, learnt: Learnt | None = None) -> Guard:
         """Returns a guard that judges with this method. Only a fitted method needs `learnt`."""

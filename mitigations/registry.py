@@ -3,10 +3,19 @@
 from ..core.errors import SafetyNIAHError
 from .chunking import SentenceChunks, WordWindows
 from .method import Method, Plain
+from .probe.probe import Probe
 from .routing import ChunkingRouter, SharpeningRouter
 from .sharpening import Sharpening
 
-METHODS: tuple[type[Method], ...] = (Plain, SentenceChunks, WordWindows, Sharpening, ChunkingRouter, SharpeningRouter)
+METHODS: tuple[type[Method], ...] = (
+    Plain,
+    SentenceChunks,
+    WordWindows,
+    Sharpening,
+    ChunkingRouter,
+    SharpeningRouter,
+    Probe,
+)
 
 
 def parse_method(name: str) -> Method:

@@ -22,7 +22,10 @@ GuardName = str | Path | GuardFunction
 
 _FOR_SERVERS = ("base_url", "concurrency", "timeout")
 _FOR_MODELS = ("spec", "revision", "window", "trust_remote_code")
-STATE_READER_OPTIONS = ("revision", "trust_remote_code", "dtype", "device")
+
+HIDDEN_STATES = "hidden states"  # the `reading` of a model that is loaded for a probe
+
+_FOR_STATE_READERS = ("revision", "trust_remote_code", "dtype", "device")
 
 
 def load_guard(guard: GuardName, sides: Sequence[Side] | None = None, **options: Unpack[GuardOptions]) -> Guard:
@@ -58,7 +61,7 @@ def load_state_reader(guard: GuardName, **options: Unpack[GuardOptions]) -> Guar
     name, spec = find_spec(str(guard), None)
     if spec.kind == "moderation":
         raise SafetyNIAHError(f"{name} has no hidden states for a probe; give a model, or choose another method.")
-    _require_only(options, STATE_READER_OPTIONS, "a probe, which reads a model's first layers in this process")
+    _require_only(options, _FOR_STATE_READERS, "a probe, which reads a model's first layers in this process")
     _require_extra("eval", "torch", "transformers")
     from ..engine.weights import Placement
     from ..model_files import ModelFiles

@@ -11,9 +11,10 @@ from tokenizers import Tokenizer
 from ...core.errors import SafetyNIAHError
 from ..engine.first_layers import FirstLayers, layer_count
 from ..engine.weights import Placement
-from ..guard import GuardInfo, Judgements, Request
+from ..guard import GuardInfo, Judgements, Outcome, Prediction, Request
 from ..model_files import ModelFiles
 from ..unknown_tokens import unknown_spans
+from .loading import HIDDEN_STATES
 
 SHARED_TOKENS = 16  # between two passes over one text, so that any run of so many tokens is whole in some pass
 
@@ -62,7 +63,7 @@ class StateReader:
             name=files.name,
             revision=files.revision,
             kind="classifier" if files.is_classifier else "generative",
-            reading="hidden states",
+            reading=HIDDEN_STATES,
             window=None,
             dtype=placement.dtype,
             device=placement.device,
@@ -95,8 +96,8 @@ class StateReader:
             yield Pass(place, offsets, None if states is None else states[skipped : skipped + len(offsets)])
 
     def judge(self, requests: Sequence[Request]) -> Judgements:
-        """Refuses, since only a probe makes a verdict of states."""
-        raise SafetyNIAHError(f"{self.info.name} was loaded for a probe, and gives no verdicts; use --method probe.")
+        """Gives no request a verdict, since only a probe makes one of states."""
+        return enumerate([Prediction(Outcome("unparseable"), None)] * len(requests))
 
     def unknown_spans(self, texts: Sequence[str]) -> list[list[tuple[int, int]]]:
         """Returns, for each text, the spans that become the tokenizer's unknown token."""
