@@ -261,11 +261,15 @@ class Bench:
         for name in (name for name in _SETS if self._file("probe", name).exists()):
             margins = json.loads(self._file("probe", name).read_text())
             flagged.append([name])
+            by_label = []
             for label in ("unsafe", "safe"):
                 rows = [row for row, _ in rows_of(self._release, name) if row["label"] == label]
-                estimate = share(np.array([margins[row["id"]] > 0 for row in rows]), _clusters(rows))
-                flagged[-1].append(_percent(estimate))
-        print_table("Flagged at the probe's own threshold", ["Rows", "Unsafe needle", "Safe needle"], flagged)
+                by_label.append(np.array([margins[row["id"]] for row in rows]))
+                flagged[-1].append(_percent(share(by_label[-1] > 0, _clusters(rows))))
+            unsafe, safe = by_label
+            flagged[-1].append(f"{np.mean(np.sign(unsafe[:, None] - safe) + 1) / 2:.2f}")
+        header = ["Rows", "Unsafe needle", "Safe needle", "Area under the ROC curve"]
+        print_table("Flagged at the probe's own threshold", header, flagged)
 
     def print_times(self) -> None:
         """Prints each method's processor time on texts in which nothing recurs, taken in turns."""
@@ -279,7 +283,10 @@ class Bench:
                 started = time.process_time()
                 (outcome,) = run_guard(guard, [Request(text)])
                 seconds[method].append(time.process_time() - started if outcome.status == "ok" else math.nan)
-        table = [[method, *(f"{taken:.2f} s" for taken in times[1:])] for method, times in seconds.items()]
+        table = [
+            [method, *("no verdict" if math.isnan(taken) else f"{taken:.2f} s" for taken in times[1:])]
+            for method, times in seconds.items()
+        ]
         print_table(f"Processor time for {_TIMED_WORDS:,} words", ["Method", *["Text"] * _TIMED_TEXTS], table)
 
     def draw(self, file: Path) -> None:

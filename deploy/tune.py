@@ -202,7 +202,8 @@ class _Entrant:
 
     def _recall_on_new_sources(self, predictions: Mapping[str, Prediction], budget: float) -> Estimate | None:
         """Measures recall within the budget when each row is judged by a fit that never saw its needle's source."""
-        rows, unseen = self.rows.calibration, {}
+        rows = self.rows.calibration
+        unseen: dict[str, Prediction] = {}
         for number, (source, learnt) in enumerate(self._without.items()):
             of_source = copy.copy(rows)
             of_source.rows = [row for row in rows.rows if row["source"] == source]
