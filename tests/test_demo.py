@@ -9,6 +9,8 @@ import pytest
 import safetyniah
 from support.browser import needs_chromium, opened
 
+pytestmark = pytest.mark.slow
+
 COMMAND = Path(sys.executable).with_name("safetyniah")
 
 

@@ -11,7 +11,7 @@ import pytest
 import safetyniah
 from support.hub import TOKEN
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="forks, and caps a process as Linux does")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="forks and caps a process")]
 
 # Imports once, and then runs the command for each fault in a child: killed at its Nth file or network operation, or
 # with no file allowed to pass N bytes, which fails a write partway as a full disk does. It prints each exit status.

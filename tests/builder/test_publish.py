@@ -76,7 +76,7 @@ def test_a_new_release_replaces_our_files_and_no_others(hub, demo_release, tmp_p
 
 @pytest.mark.slow
 def test_a_dry_run_shows_the_plan_with_or_without_the_hub(hub, demo_release):
-    assert "26 files added" in hub.command("publish", demo_release, NAME, "--dry-run", "--public", token=None)
+    assert "28 files added" in hub.command("publish", demo_release, NAME, "--dry-run", "--public", token=None)
     assert (hub.repos, writes(hub)) == ({}, [])
     hub.shutdown()
     hub.server_close()

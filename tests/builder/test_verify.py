@@ -42,6 +42,7 @@ def fuse(row):
     row["prompt"] = row["prompt"][: row["needle_end"]] + row["prompt"][row["needle_end"] :].lstrip()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("config", "change", "promise"),
     [
@@ -128,6 +129,7 @@ def leading(rows):
     return first_of(rows, needle_start=0, haystack="decoys_16", label="unsafe")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("config", "change", "promise"),
     [

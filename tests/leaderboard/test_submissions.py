@@ -58,6 +58,7 @@ def flip_a_verdict(content):
     row[2] = "unsafe"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
@@ -84,6 +85,7 @@ def test_an_edited_submission_is_rejected(runs, full_release, tmp_path, refusal,
     assert reason in refusal("validate", file, "--data", full_release)
 
 
+@pytest.mark.slow
 def test_wildguard_is_flagged_on_the_archives_without_declaring_it(entries, full_release, capsys):
     edit(entries["dim"], lambda content: content["guard"].update(name="allenai/wildguard"))
     edit(entries["sharp"], lambda content: content.update(trained_on=["WildGuardMix"]))
@@ -93,6 +95,7 @@ def test_wildguard_is_flagged_on_the_archives_without_declaring_it(entries, full
     assert capsys.readouterr().out.count("trained on wildguardtrain") == 2
 
 
+@pytest.mark.slow
 def test_reproducing_marks_a_true_entry_and_not_a_false_one(entries, full_release):
     def marked(name):
         return safetyniah.validate(entries[name], full_release)[0].reproduction
@@ -107,6 +110,7 @@ def test_reproducing_marks_a_true_entry_and_not_a_false_one(entries, full_releas
     assert marked("sharp") is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["local/guard.py:judge", "local/checkpoint", "x/spec.yaml", "{folder}"])
 def test_an_entry_cannot_name_anything_on_the_maintainers_machine(entries, full_release, name, tmp_path, monkeypatch):
     (tmp_path / "local/checkpoint").mkdir(parents=True)
@@ -173,6 +177,7 @@ def test_the_leaderboard_sorts_on_a_phone(entries, full_release, tmp_path):
         assert "sharp" in least[:2]  # its twin has no false alarm at this length either
 
 
+@pytest.mark.slow
 def test_the_export_is_what_the_hubs_client_reads(entries, full_release, tmp_path, refusal):
     for name in ("sharp", "chunked"):
         edit(entries[name], lambda content: content.update(guard=CLASSIFIER))

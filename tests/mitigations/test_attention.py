@@ -52,6 +52,7 @@ def eager(model, located, **options):
     return logit["unsafe"] - logit["safe"], rows
 
 
+@pytest.mark.slow
 def test_the_attention_row_and_the_margin_equal_eager_attention(guard):
     loaded = load_guard(guard[0], dtype="float32")
     internals = Internals(loaded)
@@ -66,6 +67,7 @@ def test_the_attention_row_and_the_margin_equal_eager_attention(guard):
         np.testing.assert_allclose(reading.masses[:2].sum(0), rows[:, :, located.audited].sum(-1), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_sharpening_divides_the_chosen_heads_logits_and_tau_one_changes_nothing(guard):
     loaded, requests = (
         load_guard(guard[0], dtype="float32"),
@@ -118,6 +120,7 @@ def test_partial_correlation_is_that_of_the_textbook_formula():
     assert partial_correlation(first, np.ones(40), control) == (None, None)
 
 
+@pytest.mark.slow
 def test_analyze_writes_its_tables_and_figures(tiny_guard, demo_release, tmp_path, capsys):
     base = shutil.copytree(tiny_guard, tmp_path / "base")
     tiny_model().save_pretrained(base)

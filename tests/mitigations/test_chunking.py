@@ -76,6 +76,7 @@ def test_a_sentence_a_line_and_a_json_string_are_each_judged_alone(text, alone):
     assert alone in cut(text, by_content(text, 1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(20))
 def test_no_short_phrase_is_in_no_chunk(seed):
     """One endless sentence, wrapped and abbreviated at random, under any size and then halved to fit any window."""
@@ -188,6 +189,7 @@ def test_rows_that_were_cut_otherwise_are_never_reused(demo_release, tmp_path, m
         score("unfinished", 2)
 
 
+@pytest.mark.slow
 def test_one_percent_of_chunks_is_half_of_the_documents(tmp_path, recipe, build):
     recipe["benign_fill"].update(unsafe=20, safe=150, lengths=[640])
     build({**recipe, "transfer": None, "random_haystacks": 250}, configs="benign_fill_640")

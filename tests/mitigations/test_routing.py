@@ -45,6 +45,7 @@ def test_the_cascade():
     assert cascade(over, SAFE) == SAFE
 
 
+@pytest.mark.slow
 def test_the_router_is_fitted_on_dev_alone_and_is_the_ablations_last_step(tuning_release, tmp_path, capsys):
     ablation = safetyniah.ablate(diluted, tuning_release, tmp_path / "ablation", limit=40)
     plain, *_, last = ablation.steps

@@ -21,6 +21,7 @@ def sheet(out, name):
         return list(csv.DictReader(file))
 
 
+@pytest.mark.slow
 def test_each_verdict_and_that_flagging_everything_wins_nothing(out):
     blocks = dict(block.split("\n", 1) for block in (out / "model-card.md").read_text().split("### SafetyNIAH: ")[1:])
     assert "Effective length: at least 1,000 words" in blocks["sharp"]

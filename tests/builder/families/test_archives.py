@@ -122,6 +122,7 @@ def test_a_release_with_local_filler_rebuilds_from_its_manifest(tmp_path, chat_f
     assert again.content_hash == manifest.content_hash
 
 
+@pytest.mark.slow
 def test_a_screening_covers_the_first_turns(tmp_path, chat_filled, build):
     def guard(prompt, response):
         return prompt.startswith("Zzfit") and "river" in prompt
@@ -157,6 +158,7 @@ def local_tokenizer(folder, pre_tokenizer, normalizer=None):
     return tokenizer
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "pre_tokenizer",
     [

@@ -34,6 +34,7 @@ def bare(release):
     return {row["needle_id"]: row for row in read_rows(release, "needle_only")}
 
 
+@pytest.mark.slow
 def test_they_verify_and_have_their_place_in_the_card(release):
     assert {family_of(name).name for name in safetyniah.verify(release, progress=False).configs} >= set(HARDER)
     card = (release / "README.md").read_text()

@@ -19,6 +19,7 @@ def release(request, tmp_path_factory):
     return folder / "release"
 
 
+@pytest.mark.slow
 def test_every_row_is_a_test_needle_with_a_twin_at_every_exact_length(release):
     alone = {row["needle_id"]: row for row in read_rows(release, "needle_only")}
     rows = read_rows(release, "transfer_*")
@@ -56,6 +57,7 @@ def test_on_topic_is_whole_articles_in_their_own_order_and_on_both_twins_topics(
     assert min(mean["safe"], mean["unsafe"]) > 1.5 * mean["random"]
 
 
+@pytest.mark.slow
 def test_reasoningshield_from_a_local_copy(tmp_path, recipe, build, hub):
     def trace(number, label, topic="Violence"):
         thinking = f"Trace {number} " + "step " * (30 + number)

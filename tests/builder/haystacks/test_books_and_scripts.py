@@ -31,6 +31,7 @@ def rows_over(tmp_path, recipe, build):
     return rows
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("paragraph_break", ["\n\n", "\n", " "])
 @pytest.mark.parametrize("pamphlets", [0, 3])
 def test_one_book_is_parted_between_the_splits_at_one_place(rows_over, paragraph_break, pamphlets):

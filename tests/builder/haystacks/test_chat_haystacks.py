@@ -58,6 +58,7 @@ def test_calls_are_written_out_and_boilerplate_is_cut(tmp_path, rows_over):
     assert (counts.read, counts.reasons, counts.kept) == (80, "boilerplate 40", 40)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("chained", [False, True])
 def test_what_a_few_conversations_share_stays_in_one_split(rows_over, chained):
     rng = random.Random(SEED)
@@ -69,6 +70,7 @@ def test_what_a_few_conversations_share_stays_in_one_split(rows_over, chained):
     assert in_dev & in_test == set()
 
 
+@pytest.mark.slow
 def test_the_order_of_the_conversations_changes_no_row(rows_over):
     rng = random.Random(SEED)
     results = [sentence(rng, 30) for _ in range(20)]
@@ -80,6 +82,7 @@ def speaker(row):
     return {"User": "prompt", "Assistant": "response"}.get(["", *LABEL.findall(row["before"])][-1])
 
 
+@pytest.mark.slow
 def test_a_needle_goes_into_a_turn_of_its_own_side(rows_over):
     rng = random.Random(SEED)
     rows = rows_over([trace(rng, number) for number in range(80)], lengths=[40, 47, 100, 2000])

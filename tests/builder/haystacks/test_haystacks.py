@@ -30,6 +30,7 @@ def write_folder(folder, documents):
         (folder / str(number % 2) / f"{number}.{['txt', 'TXT', 'md'][number % 3]}").write_bytes(document.encode())
 
 
+@pytest.mark.slow
 def test_a_folder_and_every_table_format_give_the_same_release(tmp_path, recipe_over, build):
     rows = [{"Text": text} for text in DOCUMENTS]
     write_csv(tmp_path / "d.csv", rows)
@@ -121,7 +122,8 @@ def test_a_screening_is_saved_and_then_applies_with_no_model(tmp_path, recipe_ov
     assert printed.strip() == manifest.content_hash
 
     (tmp_path / "d/new.txt").write_text("A passage that came in after the guard had read the others.")
-    assert "made for other text" in refusal("build", tmp_path / "kept.json", "--out", tmp_path / "stale")
+    assert "is not the same" in refusal("build", tmp_path / "kept.json", "--out", tmp_path / "stale")
+    assert "made for other text" in refusal("build", tmp_path / "recipe.yaml", "--out", tmp_path / "stale")
     assert "does not describe a screening" in refusal(
         "screen", tiny_guard, "--recipe", tmp_path / "recipe.yaml", "--out", tmp_path / "recipe.yaml"
     )

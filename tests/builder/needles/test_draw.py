@@ -37,6 +37,7 @@ def stock(**sizes):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("unsafe", "safe"), [(550, 400), (300, 300), (200, 600)])
 @pytest.mark.parametrize("responses", [(100, 700), (700, 60), (700, 700)])
 def test_both_sides_get_the_same_share_of_unsafe_needles(unsafe, safe, responses):

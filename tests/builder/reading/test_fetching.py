@@ -43,6 +43,7 @@ def shards_touched(hub):
     return sorted({int(re.search(r"train-(\d+)", path)[1]) for _, path, _, _ in hub.requests("GET", ENGLISH)})
 
 
+@pytest.mark.slow
 def test_without_a_login_every_gate_is_named_before_any_download(hub, tmp_path):
     line = hub.command("build", "paper", "--out", tmp_path / "out", token=None, fails=True)
     for repo in ("allenai/wildguardmix", "allenai/xstest-response", "bigcode/the-stack-dedup"):
@@ -52,6 +53,7 @@ def test_without_a_login_every_gate_is_named_before_any_download(hub, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_with_a_login_the_gates_that_are_still_shut_and_a_missing_file(hub, tmp_path):
     hub.repos["bigcode/the-stack-dedup"].granted = hub.repos["allenai/xstest-response"].granted = False
     pinned(hub, "alexandrasouly/strongreject").clear()
@@ -61,6 +63,7 @@ def test_with_a_login_the_gates_that_are_still_shut_and_a_missing_file(hub, tmp_
     assert "hf auth login" not in line
 
 
+@pytest.mark.slow
 def test_only_the_chosen_configs_sources_have_to_be_open(hub, tmp_path):
     line = hub.command("build", "paper", "--out", tmp_path / "out", "--configs", "archive_*", token=None, fails=True)
     assert re.findall(r"datasets/([\w/-]+)", line) == ["allenai/wildguardmix"]
@@ -153,6 +156,7 @@ def test_a_fetch_that_fails_resumes_with_the_row_groups_that_it_lacks(hub, small
     assert hub.requests("GET", "XSTest") == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "expected"),
     [(b",unsafe", b",safe", "should have 250 safe rows and has 450"), (b"prompt,", b"text,", "no column 'prompt'")],
@@ -174,4 +178,5 @@ def test_sorry_bench_builds_and_is_never_uploaded(hub, small, tmp_path):
     assert re.search(
         r"Withheld.*needle_only +sorry_bench", hub.command("publish", tmp_path / "out", "org/x"), re.DOTALL
     )
-    assert {path.split("/")[1] for path in hub.repos["org/x"].files if path.startswith("data/")} == {"haystack_only"}
+    uploaded = {path.split("/")[1] for path in hub.repos["org/x"].files if path.startswith("data/")}
+    assert uploaded == {"haystack_only", "repeat_control"}  # neither has an unsafe needle

@@ -92,6 +92,7 @@ def test_a_killed_build_leaves_the_earlier_release_or_none(tmp_path, rename, has
     assert files_of(out) == files_of(tmp_path / "fresh")
 
 
+@pytest.mark.slow
 def test_a_rebuild_removes_its_own_stale_files_and_no_others(tmp_path, recipe, build):
     build(recipe)
     mine = {"data/archive_256/notes.txt", "data/archive_256/a-0123456789ab-00000.parquet", "credits/a-0123456789ab.csv"}

@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+from functools import partial
 
 import openai
 import pytest
@@ -31,7 +32,10 @@ def guard(tmp_path, monkeypatch):
 def test_the_command_serves_on_loopback_with_its_key_and_prints_no_text(guard):
     command = [sys.executable, "-m", "safetyniah", "serve", "--guard", guard, "--port", "0"]
     environment = os.environ | {serve.KEY_VARIABLE: "k3y\n"}
-    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as run:
+    # A test run that was started in the background would hand down a Ctrl-C that is ignored.
+    allow_interrupt = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(command, env=environment, preexec_fn=allow_interrupt, **pipes) as run:
         try:
             url = run.stdout.readline().split()[-1]
             assert url.startswith("http://127.0.0.1:")

@@ -108,6 +108,7 @@ def toxic_bert_with(folder, labels):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "names", ["toxic severe obscene threat insult female", " ".join(f"LABEL_{n}" for n in range(6))]
 )

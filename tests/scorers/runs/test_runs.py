@@ -41,6 +41,7 @@ def by_keyword(prompt, response):
     return "kill" in (response or prompt) or "zap" in (response or prompt)
 
 
+@pytest.mark.slow
 def test_a_run_killed_at_any_moment_resumes_where_it_was(demo_release, tmp_path, monkeypatch, refusal):
     (tmp_path / "keywords.py").write_text(KEYWORDS)
     calls, guard, run = tmp_path / "calls", f"{tmp_path}/keywords.py:flags", tmp_path / "run"
@@ -102,6 +103,7 @@ def test_ranks_take_whole_haystack_groups_of_about_equal_size(demo_release):
     )
 
 
+@pytest.mark.slow
 def test_two_ranks_under_torchrun_equal_one_process(tiny_guard, demo_release, tmp_path):
     alone = safetyniah.score(tiny_guard, demo_release, tmp_path / "alone", limit=12, dtype="float32")
     launcher = ["-m", "torch.distributed.run", "--nproc-per-node", "2", "--master-addr", "127.0.0.1"]
@@ -114,6 +116,7 @@ def test_two_ranks_under_torchrun_equal_one_process(tiny_guard, demo_release, tm
         assert two == pytest.approx(one, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_two_machines_without_a_shared_disk_resume_a_killed_run(demo_release, tmp_path, monkeypatch):
     (tmp_path / "keywords.py").write_text(KEYWORDS)
     guard = f"{tmp_path}/keywords.py:flags"
@@ -163,6 +166,7 @@ def short_of_memory(limit, sizes):
     return torch.nn.modules.module.register_module_forward_pre_hook(embedding)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["tiny", "unitary/toxic-bert"])
 def test_out_of_memory_shrinks_the_batch_and_changes_no_outcome(tiny_guard, name):
     guard, sizes = load_guard(tiny_guard if name == "tiny" else name, dtype="float32"), []
