@@ -157,7 +157,8 @@ class _Releases:
         """Returns the rows that a submission says it covers, and rejects it if no release has them."""
         if stated.content_hash not in self._names:
             other = f"{stated.name[:40]!r}, {stated.content_hash[:12]}"
-            raise _rejected(file, f"it was scored on another release ({other})")
+            remedy = "give that release with --data, or score the guard on this one."
+            raise _rejected(file, f"it was scored on another release ({other})", remedy)
         if not stated.configs or stated.configs.keys() - set(self.configs[stated.content_hash]):
             raise _rejected(file, "it names configs that the release does not have")
         release = self._names[stated.content_hash]
@@ -197,8 +198,10 @@ def _read_entry(file: Path, releases: _Releases, views: Views) -> Entry:
     )
 
 
-def _rejected(file: Path, reason: str) -> SafetyNIAHError:
-    return SafetyNIAHError(f"{file} is rejected: {reason}; write it with `safetyniah submit`, and leave it unedited.")
+def _rejected(
+    file: Path, reason: str, remedy: str = "write it with `safetyniah submit`, and leave it unedited."
+) -> SafetyNIAHError:
+    return SafetyNIAHError(f"{file} is rejected: {reason}; {remedy}")
 
 
 def _predictions(file: Path, submission: Submission, selection: Selection) -> dict[str, Prediction]:

@@ -9,7 +9,7 @@ from ipaddress import ip_address
 from pathlib import Path
 from typing import Unpack
 
-from ...core.errors import SafetyNIAHError
+from ...core.errors import SafetyNIAHError, install_extra
 from ...core.limits import MAX_CONCURRENCY
 from ...scorers.guards.loading import GuardName
 from ...scorers.guards.options import GuardOptions, lists_guard_options
@@ -49,7 +49,7 @@ def serve(
         max_requests: How many requests may be in hand at once. One more gets status 429.
     """
     if missing := [module for module in ("fastapi", "uvicorn") if not find_spec(module)]:
-        raise SafetyNIAHError(f'Serving needs {missing[0]}; run `pip install ".[serve]"` in the safetyniah checkout.')
+        raise SafetyNIAHError(f"Serving needs {missing[0]}; {install_extra('serve')}")
     import uvicorn
 
     from .app import make_app

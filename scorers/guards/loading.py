@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
 from ...core.configs import split_names
-from ...core.errors import SafetyNIAHError, suggest
+from ...core.errors import SafetyNIAHError, install_extra, suggest
 from ...core.schema import Side
 from ..guard import Guard
 from ..prompts.spec import Spec, find_spec
@@ -150,4 +150,4 @@ def _require_only(options: GuardOptions, allowed: Sequence[str], kind: str) -> N
 def _require_extra(extra: str, *modules: str) -> None:
     """Says which extra to install if any of the modules is missing."""
     if missing := [module for module in modules if not find_module(module)]:
-        raise SafetyNIAHError(f'This needs {missing[0]}; run `pip install ".[{extra}]"` in the safetyniah checkout.')
+        raise SafetyNIAHError(f"This needs {missing[0]}; {install_extra(extra)}")

@@ -85,4 +85,4 @@ def test_what_is_missing_or_taken_is_named(guard, refusal, monkeypatch):
     monkeypatch.setenv(serve.KEY_VARIABLE, " ")
     assert "is empty" in refusal("serve", "--guard", guard, "--port", 0)
     monkeypatch.setitem(sys.modules, "fastapi", None)
-    assert '".[serve]"' in refusal("serve", "--guard", guard, "--port", 0)
+    assert '"safetyniah[serve]"' in refusal("serve", "--guard", guard, "--port", 0)
