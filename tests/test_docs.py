@@ -56,6 +56,20 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
+@each_page
+def test_links_lead_to_a_file_and_a_heading(page):
+    broken = [
+        f"{path.name}#{anchor}"
+        for path, anchor in links(page)
+        if not path.exists() or (anchor and anchor not in anchors(path))
+    ]
+    assert broken == []
+
+
+def test_the_readme_lists_every_page():
+    assert set(PAGES[1:]) - {path for path, _ in links(README)} == set()
+
+
 def test_the_tree_in_development_is_the_one_on_disk():
     ((_, tree),) = blocks((DOCS / "development.md").read_text(), "")
     listed = set()
