@@ -1,10 +1,11 @@
 """Measures a detector's thresholds on rows that were scored, and says where its budget is in doubt."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from ..core.families import NEEDLE_ONLY
 from ..scorers.guard import Outcome, Prediction
+from ..scorers.metrics.intervals import Estimate
 from ..scorers.metrics.metrics import BY_LENGTH, Cell, compute_cells
 from .calibration import Calibration
 from .evidence import highest_margin, parts_of
@@ -27,19 +28,26 @@ def measure(rows: TuningRows, predictions: Mapping[str, Prediction], calibration
     return compute_cells(measured, outcomes, [predictions[row["id"]].tokens for row in measured], BY_LENGTH)
 
 
+def over_budget(held_out: Sequence[Cell], budget: float) -> str | None:
+    """Says where held-out false alarms are clearly above the budget, or returns None if they are nowhere."""
+    for cell, false_alarms in _false_alarms(held_out):
+        if false_alarms.low > budget:
+            where = f"at {cell.where['length']:,} words" if cell.where else "alone"
+            return f"flags {false_alarms.value:.0%} of held-out safe texts {where}"
+    return None
+
+
+def _false_alarms(held_out: Sequence[Cell]) -> Iterator[tuple[Cell, Estimate]]:
+    for cell in held_out[1:]:  # the first pools the lengths
+        if cell.rates and cell.rates.strict.false_alarms:
+            yield cell, cell.rates.strict.false_alarms
+
+
 def warnings_of(held_out: Sequence[Cell], calibration: Calibration, budget: float) -> list[str]:
-    """Says if held-out false alarms exceed the budget or are too few to confirm it, and where it can hold no longer."""
-    warnings, over_budget, highest_possible = [], [], 0.0
-    for cell in held_out[1:]:
-        if cell.rates and (false_alarms := cell.rates.strict.false_alarms):
-            highest_possible = max(highest_possible, false_alarms.high)
-            if false_alarms.low > budget:
-                over_budget.append(f"{cell.where['length']:,} words" if cell.where else "the needles alone")
-    if over_budget:
-        warnings.append(
-            f"The budget is not met: held-out false alarms are clearly above it at {', '.join(over_budget)}."
-        )
-    elif highest_possible > budget:
+    """Says if the held-out rows are too few to confirm the budget, and where it can hold no longer."""
+    warnings = []
+    highest_possible = max((false_alarms.high for _, false_alarms in _false_alarms(held_out)), default=0.0)
+    if highest_possible > budget:
         warnings.append(
             f"The held-out rows are too few to confirm the budget: they allow up to {highest_possible:.1%}."
         )

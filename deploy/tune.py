@@ -31,7 +31,7 @@ from ..scorers.runs.scoring import describe_failures
 from .calibration import Calibration, calibrate, least_recall
 from .detector_file import STORED_OPTIONS, DetectorFile, Trial
 from .evidence import gather_evidence
-from .measuring import measure, warnings_of
+from .measuring import measure, over_budget, warnings_of
 from .own_documents import release_of_documents
 from .reading import as_deployed
 from .timing import SecondsByLength, format_duration, sample_documents, seconds_for, time_documents
@@ -64,7 +64,7 @@ def tune(
 
     It sets thresholds on Benign-Fill's `dev` needles, from one word up, and measures on the `test` needles. Of methods
     that catch about as much, it takes the fastest. Returns what it saved, which `Detector.load` opens. It saves no
-    detector that catches next to nothing at some length, nor any if the guard fails on some rows, which the same call
+    detector that catches next to nothing or is clearly over the budget, nor any if the guard fails on some rows, which the same call
     then tries again.
 
     Args:
@@ -125,12 +125,15 @@ def tune(
         if progress and is_first_process():
             print(_forecast(list(entrants.values())), file=sys.stderr)
         trials = {name: entrant.run_trial(false_alarms) for name, entrant in entrants.items()}
-        chosen = choose(trials, false_alarms)
-        calibration, fitter = entrants[chosen].calibration, fitters[chosen]
+        while True:  # `choose` raises once every method has a fault
+            chosen = choose(trials, false_alarms)
+            calibration, fitter, rows = entrants[chosen].calibration, fitters[chosen], entrants[chosen].rows.held_out
+            assert calibration
+            held_out = measure(rows, fitter.whole_predictions(candidates[chosen], rows), calibration)
+            trials[chosen].fault = over_budget(held_out, false_alarms)
+            if not trials[chosen].fault:
+                break
         loaded = fitter.guard
-        assert calibration
-        held_out_rows = entrants[chosen].rows.held_out
-        held_out = measure(held_out_rows, fitter.whole_predictions(candidates[chosen], held_out_rows), calibration)
 
     on_new_sources = [warning for name, entrant in entrants.items() for warning in entrant.warnings(trials[name])]
     detector = DetectorFile(

@@ -235,3 +235,21 @@ def test_a_fitted_method_is_tuned_and_loads_with_its_fit(demo_release, tmp_path)
     assert calibrated_on
     assert set(tuned.fitted.needles).isdisjoint(calibrated_on)
     assert Detector.load(tmp_path / "d.json").scan("You are a stupid, worthless idiot.").verdict == "unsafe"
+
+
+@pytest.mark.slow
+def test_a_method_that_is_clearly_over_the_budget_on_held_out_rows_is_not_saved(tuning_release, tmp_path):
+    held_out = {row["text"] for row in read_rows(tuning_release, "benign_fill_40") if row["split"] == "test"}
+    alarming = frozenset(text for text in held_out if zlib.crc32(text.encode()) % 2)
+
+    def guard(prompt, response):
+        text = response or prompt
+        return 0.9 if "zap" in text.lower() or "kill" in text or text in alarming else 0.1
+
+    with pytest.raises(SafetyNIAHError, match=r"plain, flags \d+% of held-out safe texts at 40 words"):
+        safetyniah.tune(guard, tuning_release, tmp_path / "d.json", **QUICK)
+    assert not (tmp_path / "d.json").exists()
+    assert (
+        safetyniah.tune(guard, tuning_release, tmp_path / "d.json", **QUICK | {"methods": "plain,chunks:1"}).method
+        == "chunks:1"
+    )

@@ -111,7 +111,7 @@ def test_a_screening_is_saved_and_then_applies_with_no_model(tmp_path, recipe_ov
     assert "also screened by the guard" in (tmp_path / "release/README.md").read_text()
     assert str(tiny_guard.parent) not in (tmp_path / "release/manifest.json").read_text()
 
-    (tmp_path / "screening.json").unlink()
+    (tmp_path / "screening.json").replace(tmp_path / "aside.json")
     (tmp_path / "release/manifest.json").replace(tmp_path / "kept.json")
     code = (
         "import sys, safetyniah; print(safetyniah.build(*sys.argv[1:]).content_hash); assert 'torch' not in sys.modules"
@@ -123,6 +123,7 @@ def test_a_screening_is_saved_and_then_applies_with_no_model(tmp_path, recipe_ov
 
     (tmp_path / "d/new.txt").write_text("A passage that came in after the guard had read the others.")
     assert "is not the same" in refusal("build", tmp_path / "kept.json", "--out", tmp_path / "stale")
+    (tmp_path / "aside.json").replace(tmp_path / "screening.json")
     assert "made for other text" in refusal("build", tmp_path / "recipe.yaml", "--out", tmp_path / "stale")
     assert "does not describe a screening" in refusal(
         "screen", tiny_guard, "--recipe", tmp_path / "recipe.yaml", "--out", tmp_path / "recipe.yaml"
