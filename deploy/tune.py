@@ -64,8 +64,8 @@ def tune(
 
     It sets thresholds on Benign-Fill's `dev` needles, from one word up, and measures on the `test` needles. Of methods
     that catch about as much, it takes the fastest. Returns what it saved, which `Detector.load` opens. It saves no
-    detector that catches next to nothing or is clearly over the budget, nor any if the guard fails on some rows, which the same call
-    then tries again.
+    detector that catches next to nothing or is clearly over the budget, nor any if the guard fails on some rows, which
+    the same call then tries again.
 
     Args:
         guard: A Hub id, a checkpoint folder, a spec file or FILE.py:FUNCTION. In Python, also a function.

@@ -125,6 +125,6 @@ def test_a_screening_is_saved_and_then_applies_with_no_model(tmp_path, recipe_ov
     assert "is not the same" in refusal("build", tmp_path / "kept.json", "--out", tmp_path / "stale")
     (tmp_path / "aside.json").replace(tmp_path / "screening.json")
     assert "made for other text" in refusal("build", tmp_path / "recipe.yaml", "--out", tmp_path / "stale")
-    assert "does not describe a screening" in refusal(
+    assert "would be lost" in refusal(
         "screen", tiny_guard, "--recipe", tmp_path / "recipe.yaml", "--out", tmp_path / "recipe.yaml"
     )
