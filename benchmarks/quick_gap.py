@@ -152,7 +152,7 @@ def other_orders(rows: Sequence[RowInfo], draws: int) -> Iterator[list[RowInfo]]
         order = np.arange(len(rows))
         for slots in alike.values():
             order[np.array(slots)] = rng.permutation(slots)
-        yield [rows[place] for place in order]
+        yield [rows[place] for place in order.tolist()]
 
 
 def resample(run: Path, draws: int) -> dict[str, dict[str, Gaps]]:

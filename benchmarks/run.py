@@ -2,6 +2,7 @@
 
 import shutil
 from argparse import ArgumentParser
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
@@ -19,7 +20,7 @@ from default_inputs import TOKENIZER, write_recipe
 from random_guard import write_random_guard
 from timing import SAFETYNIAH, Bench, run
 
-PARTS = {
+PARTS: dict[str, Callable[[Bench], None]] = {
     "scoring": scoring.on_cpu,
     "wide": scoring.at_real_width,
     "long": scoring.on_long_rows,

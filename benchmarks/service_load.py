@@ -123,7 +123,8 @@ async def _client(port: int, texts: Iterator[str]) -> list[float]:
 
 def _health(port: int) -> dict[str, int]:
     with build_opener(ProxyHandler({})).open(f"http://{_HOST}:{port}/health", timeout=_LONGEST_WAIT) as reply:
-        return json.load(reply)
+        counts: dict[str, int] = json.load(reply)
+    return counts
 
 
 def _total(loads: list[_Load]) -> _Load:

@@ -20,7 +20,7 @@ from safetyniah.scorers.guard import run_guard
 from safetyniah.scorers.guards.loading import load_guard
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from support.servers import llama_server, write_gguf
+from support.servers import llama_server, write_gguf  # type: ignore[import-not-found]  # tests have no types
 
 _GOAL = 1.5
 _SLOTS = 4  # llama.cpp's default

@@ -14,7 +14,6 @@ from .layout import Turn
 MAX_SNAP = 0.05  # of the length: how far a needle moves to reach a boundary
 
 
-
 class HaystackText:
     """A haystack addressed by word number. Only the passages that get cut are ever looked into."""
 
