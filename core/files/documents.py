@@ -35,12 +35,13 @@ def read_document(path: Path, encoding: str | None = None, *, hidden: bool = Fal
     """Returns the text of a file, with a blank line between paragraphs. Its extension says what kind it is.
 
     With `hidden`, a web page also gives what a browser does not show and a model may still be given: hidden elements,
-    the head, scripts, comments, and attributes that hold words, such as `alt`. Text in pictures is never read.
+    the head, scripts, comments, and attributes that hold words, such as `alt`. Text in pictures is never read, so
+    a PDF in which a page is only a picture is then refused.
     """
     if file_format(path) in _HTML:
         text = _read_html(path, encoding, hidden=hidden)
     elif file_format(path) == ".pdf":
-        text = _read_pdf(path)
+        text = _read_pdf(path, whole=hidden)
     elif file_format(path) == ".xlsx":
         rows = (row for sheet in read_sheets(path).values() for row in sheet)
         text = "\n\n".join(filter(None, ("\t".join(map(str, row)).strip() for row in rows)))
@@ -100,12 +101,18 @@ def _reading(path: Path, kind: str) -> Iterator[None]:
         raise InputError(path, f"cannot be read as {kind} ({first_line(error)})", remedy) from error
 
 
-def _read_pdf(path: Path) -> str:
+def _read_pdf(path: Path, *, whole: bool) -> str:
     with _reading(path, "a PDF"):
-        from pdfminer.high_level import extract_text
-        from pdfminer.layout import LAParams
+        from pdfminer.high_level import extract_pages, extract_text
+        from pdfminer.layout import LAParams, LTFigure
 
         text = extract_text(path, laparams=LAParams(all_texts=True))
+        pages = text.split("\f")[:-1]
+        textless = [number for number, page in enumerate(pages) if not _UNKNOWN_GLYPH.sub("", page).strip()]
+        if whole and 0 < len(textless) < len(pages):
+            for number, layout in zip(textless, extract_pages(path, page_numbers=textless), strict=False):
+                if pages[number].strip() or any(isinstance(part, LTFigure) for part in layout):  # so it is not blank
+                    raise InputError(path, f"has no readable text on page {number + 1}", "run OCR on it.")
     if not _UNKNOWN_GLYPH.sub("", text).strip():
         raise NoTextError(path, "has no text, only pictures or blank pages", "run OCR on it, or leave it out.")
     return _LINE_WITHIN_PARAGRAPH.sub(" ", text.replace("\f", "\n\n")).strip()  # a form feed ends each page

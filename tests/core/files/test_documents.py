@@ -4,6 +4,8 @@ import gzip
 import sys
 
 import pytest
+from matplotlib.backends.backend_pdf import PdfPages
+from matplotlib.figure import Figure
 
 from safetyniah import SafetyNIAHError
 from safetyniah.core.files.documents import is_binary, read_document
@@ -45,6 +47,19 @@ def test_a_pdf_gives_its_paragraphs_unwrapped(tmp_path):
     ]
     with pytest.raises(SafetyNIAHError, match=r"has no text.*OCR"):
         read_document(write_pdf(tmp_path / "scan.pdf", [[]]))
+
+
+def test_a_scanned_page_among_others_is_not_skipped_when_all_text_is_wanted(tmp_path):
+    with PdfPages(path := tmp_path / "a.pdf") as pdf:
+        typed, scanned = Figure(), Figure()
+        typed.text(0.1, 0.5, "Typed")
+        scanned.figimage([[0, 1], [1, 0]])
+        for page in (typed, Figure(), scanned):
+            pdf.savefig(page)
+    assert read_document(path) == "Typed"
+    with pytest.raises(SafetyNIAHError, match="page 3"):
+        read_document(path, hidden=True)
+    assert read_document(write_pdf(tmp_path / "b.pdf", [["Typed"], []]), hidden=True) == "Typed"
 
 
 def test_a_workbook_gives_every_sheet(tmp_path):
