@@ -45,7 +45,7 @@ def model(tmp_path_factory):
 @pytest.fixture(scope="module")
 def release(tmp_path_factory):
     folder, rng = tmp_path_factory.mktemp("probing"), random.Random(0)
-    recipe = write_inputs(folder) | {"archive": None, "multidomain": None, "random_haystacks": 250}
+    recipe = write_inputs(folder) | {"archive": None, "multidomain": None, "random_haystacks": 250, "seed": 4}
     for source, cue in CUES.items():
         rows = []
         for label in ["safe", "unsafe"] * 120:
