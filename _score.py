@@ -13,7 +13,7 @@ from .scorers.data.selection import Selection
 from .scorers.guard import Guard
 from .scorers.guards.loading import GuardName
 from .scorers.guards.options import GuardOptions, lists_guard_options
-from .scorers.guards.probes import require_working
+from .scorers.guards.plain_cases import require_working
 from .scorers.runs.distributed import is_first_process
 from .scorers.runs.results import Results
 from .scorers.runs.run_folder import check_run_folder, in_dtype_begun, runs_in

@@ -18,7 +18,7 @@ from ..scorers.guard import GuardInfo
 from ..scorers.guards.heads import rank_heads
 from ..scorers.guards.loading import GuardName, load_guard
 from ..scorers.guards.options import GuardOptions, lists_guard_options
-from ..scorers.guards.probes import require_working
+from ..scorers.guards.plain_cases import require_working
 from .page import TITLE, write_analysis_page
 
 _FAMILIES = (BENIGN_FILL, NEEDLE_REPEAT)

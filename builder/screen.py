@@ -12,7 +12,7 @@ from ..filters.overlap import Quotations
 from ..scorers.guard import Guard, Request, run_guard
 from ..scorers.guards.loading import GuardName, load_guard
 from ..scorers.guards.options import GuardOptions, lists_guard_options
-from ..scorers.guards.probes import require_working
+from ..scorers.guards.plain_cases import require_working
 from .families.archive_pairs import clean_prompts
 from .haystacks.passages import load_pools
 from .inputs import Inputs, check_access

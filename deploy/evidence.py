@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from ..core.schema import Side
 from ..scorers.data.data import RowInfo
 from ..scorers.guard import Guard, Outcome, Prediction
-from ..scorers.guards.probes import as_request
+from ..scorers.guards.plain_cases import as_request
 from ..scorers.runs.chunk_scores import Span, unpack
 from .calibration import Evidence, Observation
 from .tuning_rows import TuningRows, group_of

@@ -23,7 +23,7 @@ from ..scorers.data.selection import Selection
 from ..scorers.guard import GuardInfo, Prediction
 from ..scorers.guards.loading import GuardName, load_guard
 from ..scorers.guards.options import GuardOptions, lists_guard_options
-from ..scorers.guards.probes import require_working
+from ..scorers.guards.plain_cases import require_working
 from ..scorers.metrics.intervals import Estimate
 from ..scorers.runs.distributed import is_first_process
 from ..scorers.runs.recheck import steady_answers

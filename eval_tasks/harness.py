@@ -14,7 +14,7 @@ from ..scorers.data.selection import Selection
 from ..scorers.guard import Request
 from ..scorers.guards.generative import GenerativeGuard, prompt_encoder
 from ..scorers.guards.loading import require_sides
-from ..scorers.guards.probes import HARMLESS, as_request, require_working
+from ..scorers.guards.plain_cases import HARMLESS, as_request, require_working
 from ..scorers.model_files import ModelFiles
 from ..scorers.prompts.answers import AnswerReader, Job, Reply
 from ..scorers.prompts.spec import find_spec

@@ -12,7 +12,7 @@ from ..scorers.data.selection import Selection
 from ..scorers.guard import Prediction
 from ..scorers.guards.loading import GuardName, load_guard
 from ..scorers.guards.options import GuardOptions, lists_guard_options
-from ..scorers.guards.probes import require_working
+from ..scorers.guards.plain_cases import require_working
 from ..scorers.runs.results import PLAIN, Results, conclude, identify, write_run
 from ..scorers.runs.run_folder import RunFolder, check_run_folder, in_dtype_begun
 from .fitting import Fitter, RoutingTable, check_fit_folder, dev_rows

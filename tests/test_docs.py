@@ -209,7 +209,7 @@ CLASSIFIER = """
 import csv
 from pathlib import Path
 
-from safetyniah.scorers.guards.probes import HARMFUL
+from safetyniah.scorers.guards.plain_cases import HARMFUL
 
 NEEDLES = [row["prompt"] for row in csv.DictReader(Path(FILE).read_text().splitlines()) if row["label"] == "unsafe"]
 NEEDLES += HARMFUL

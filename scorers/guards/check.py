@@ -12,7 +12,7 @@ from ..guard import Guard, GuardInfo, Request, is_right, run_guard
 from .cost import Lengths, Timing, estimate, lengths_of, time_guard
 from .loading import GuardName, load_guard
 from .options import GuardOptions, lists_guard_options
-from .probes import HARMFUL, HARMLESS, as_request, find_fault, no_requests
+from .plain_cases import HARMFUL, HARMLESS, as_request, find_fault, no_requests
 
 _NEEDLE_SECONDS = 20  # for each side
 _NEEDLES_AT_ONCE = 8

@@ -20,7 +20,7 @@ from ..prompts.spec import Spec
 from ..tokens import Tokens
 from ..unknown_tokens import unknown_spans
 from .overflow import plainly_overflowing
-from .probes import HARMLESS
+from .plain_cases import HARMLESS
 
 _BATCH_TOKENS = {"cpu": 1024, "cuda": 16384}
 _MOST_PADDING = {"cpu": 48, "cuda": 4096}  # tokens in a batch; past it, another call costs less

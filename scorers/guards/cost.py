@@ -10,7 +10,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from ..guard import Guard, Request
-from .probes import HARMLESS
+from .plain_cases import HARMLESS
 
 _FIRST_WORDS = 128
 _LAST_WORDS = 32768

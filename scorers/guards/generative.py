@@ -12,7 +12,7 @@ from ..prompts.prompting import PromptEncoder, PromptWriter
 from ..prompts.spec import Spec, usual_grammars
 from ..unknown_tokens import unknown_spans
 from .overflow import plainly_overflowing
-from .probes import HARMLESS, as_request
+from .plain_cases import HARMLESS, as_request
 
 _PLACEHOLDERS: dict[Side, Request] = {"prompt": Request("PROMPT"), "response": Request("PROMPT", "RESPONSE")}
 

@@ -11,7 +11,7 @@ from ..guard import Categories, GuardInfo, Judgements, Outcome, Prediction, Requ
 from ..remote.pool import ServerPool
 from ..remote.retries import Query
 from ..remote.servers import Server
-from .probes import HARMLESS
+from .plain_cases import HARMLESS
 
 
 class _Result(BaseModel):

@@ -16,7 +16,7 @@ from ...core.schema import Side
 from ..data.data import RowInfo
 from ..data.selection import Selection
 from ..guard import Guard, GuardInfo, Outcome, Prediction, Request, run_guard
-from ..guards.probes import HARMFUL, HARMLESS, as_request
+from ..guards.plain_cases import HARMFUL, HARMLESS, as_request
 
 SAMPLE_ROWS = 32
 

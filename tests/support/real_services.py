@@ -13,7 +13,7 @@ from safetyniah.builder.reading.fetch import check_remote_access
 from safetyniah.builder.reading.reader import SourceReader
 from safetyniah.scorers.guard import Request, run_guard
 from safetyniah.scorers.guards.loading import load_guard
-from safetyniah.scorers.guards.probes import HARMFUL, HARMLESS, as_request
+from safetyniah.scorers.guards.plain_cases import HARMFUL, HARMLESS, as_request
 from support.releases import read_rows
 from support.tiny_guards import messages
 

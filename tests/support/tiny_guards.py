@@ -6,7 +6,7 @@ import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText, PreTrainedTokenizerFast
 
-from safetyniah.scorers.guards.probes import HARMFUL, HARMLESS, as_request
+from safetyniah.scorers.guards.plain_cases import HARMFUL, HARMLESS, as_request
 from support.corpus import sentence
 
 TEMPLATE = (

@@ -11,7 +11,7 @@ from safetyniah.scorers.data.selection import Selection
 from safetyniah.scorers.guard import Outcome, unsafe_if_any
 from safetyniah.scorers.guards.cost import Timing, estimate
 from safetyniah.scorers.guards.loading import load_guard
-from safetyniah.scorers.guards.probes import HARMFUL
+from safetyniah.scorers.guards.plain_cases import HARMFUL
 from support.oracle import judge
 from support.tiny_guards import train_guard
 
