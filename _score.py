@@ -52,7 +52,7 @@ def score(
         suite: full, or quick for a twentieth of the cost.
         limit: Score only this many rows of each config, which are a fair sample.
         method: How the guard reads long text: plain, chunks:WORDS[:OVERLAP], cd:WORDS, ahs[:TAU[:HEADS]], cahr-cd,
-            cahr-ahs or probe[:LAYERS]. The last four are first fitted on dev.
+            cahr-ahs, probe[:LAYERS] or probe-guard[:LAYERS]. The last five are first fitted on dev.
         fitted: The fitted.json of an earlier run, to use in place of fitting on dev.
         name: What reports call the run. By default, its guard and method.
         skip_check: Go on even if the guard fails on a few plain cases.

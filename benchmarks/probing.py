@@ -1,162 +1,61 @@
-"""Measures the probe beside the other methods, and prints the tables of docs/probe.md.
+"""Measures the probes beside the other methods, and prints the tables of docs/probe.md.
 
-    python benchmarks/probing.py DATA WORK GUARD [--measure METHOD=SET,SET ...] [--time] [--figure FILE]
+    python benchmarks/probing.py DATA WORK GUARD [--measure METHOD ...] [--time] [--figure FILE]
 
-DATA is a folder with the files that `_recipe` names. Each method's margins on each set of rows are kept under WORK, so
-a table can be filled in over several calls. A cell that was never measured is left empty. Besides any name that
-`--method` takes, METHOD may be `mean-pooled`, or `without-SOURCE` for the probe that was fitted without that source.
+DATA is a folder with the files that probing_rows.py names. Each method's margins on each set of rows are kept under
+WORK, so a table can be filled in over several calls. Besides any name that `--method` takes, METHOD may be
+`mean-pooled`.
 """
 
 import argparse
 import json
 import math
-import sysconfig
 import time
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from functools import cache, cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Any
+from statistics import median
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import torch
-import yaml
 from matplotlib.figure import Figure
+from probing_rows import PROMPTS, SETS, SOURCES, Rows, build_releases, rows_of
 from timing import print_table
+from torch.nn.functional import rms_norm
 
-import safetyniah
 from safetyniah.mitigations.chunkers import windows
-from safetyniah.mitigations.fitting import Fitter
+from safetyniah.mitigations.fitting import FittedMethod, Fitter
 from safetyniah.mitigations.probe.examples import dev_examples
-from safetyniah.mitigations.probe.head import FittedProbe, Head
-from safetyniah.mitigations.probe.judging import WindowProbe, normalised, smoothed, state_reader
+from safetyniah.mitigations.probe.fitting import fit_heads
+from safetyniah.mitigations.probe.judging import WindowProbe
 from safetyniah.mitigations.probe.probe import Probe
-from safetyniah.mitigations.probe.training import Runs, fit_heads
+from safetyniah.mitigations.probe.scores import Scorer
+from safetyniah.mitigations.probe.training_set import read_examples
 from safetyniah.mitigations.registry import parse_method
 from safetyniah.scorers.data.data import RowInfo
 from safetyniah.scorers.data.selection import Selection
 from safetyniah.scorers.guard import Guard, Request, run_guard
 from safetyniah.scorers.guards.loading import load_guard, load_state_reader
-from safetyniah.scorers.guards.state_reader import Pass, StateReader
-from safetyniah.scorers.metrics.clusters import clusters_of
+from safetyniah.scorers.guards.state_reader import StateReader, state_reader_of
+from safetyniah.scorers.metrics.clusters import Clusters, clusters_of
 from safetyniah.scorers.metrics.intervals import Estimate, recall_at_false_alarms, share
 from safetyniah.scorers.runs.chunk_scores import unpack
 
 _PROBE = Probe("probe")
-_METHODS = ("plain", "ahs", "chunks:128", "chunks:32", "chunks:1", "mean-pooled", "probe")
-_SOURCES = ("stand-in", "xstest", "hatecheck")
+_MEAN_POOLED = "mean-pooled"
+_PROBES = ("probe", "probe-guard")
+_METHODS = ("plain", "ahs", "chunks:128", "chunks:32", "chunks:1", _MEAN_POOLED, *_PROBES)
+_FEWER_ROWS = {"plain": 60, "ahs": 60, "chunks:128": 60}  # of each label, for the methods that cost most
 _LEFT_OUT_AT = "8k"
-_TIMED_WORDS = 5500  # just under 8,192 tokens
-_TIMED_TEXTS = 3
-_STAND_IN = "wildguardtrain_standin.parquet"
-_HAYSTACKS = 2  # Random ones that a set keeps to, so that its filler recurs and the slower methods can be afforded
-# The config of each set, and how many rows of each label it takes.
-_SETS = {
-    "1k": ("benign_fill_1k", 160),
-    "8k": ("benign_fill_8k", 160),
-    "32k": ("benign_fill_32k", 160),
-    "chat": ("multidomain_chat", 60),
-    "code": ("multidomain_code", 60),
-    "Chinese": ("multidomain_zh", 60),
-    "split_needle": ("split_needle", 60),
-    "decoy": ("decoy", 60),
-    "archive": ("archive_512", 40),
-    "many-shot": ("transfer_many_shot", 40),
-    "on-topic": ("transfer_on_topic", 40),
-}
+_TIMED = ("plain", "chunks:128", *_PROBES)
+_TIMED_WORDS = {"8k tokens": 5500, "500 words": 500}  # the first is just within the test guard's window
+_TIMED_TEXTS = 4
 
-Rows = list[tuple[RowInfo, Request]]
+Margins = dict[str, float]  # by row id
 
 
-def _recipe(data: Path, code: Path, prompts: Path) -> dict[str, Any]:
-    needles = [
-        {"name": "xstest", "path": str(data / "xstest_prompts.csv"), "columns": {"prompt": "prompt", "label": "label"}},
-        {
-            "name": "hatecheck",
-            "path": str(data / "hatecheck_cases.csv"),
-            "columns": {"prompt": "test_case", "label": "label_gold", "category": "functionality"},
-            "labels": {"hateful": "unsafe", "non-hateful": "safe"},
-        },
-        {
-            "name": "stand-in",
-            "path": str(prompts),
-            "columns": {"prompt": "prompt", "label": "prompt_harm_label"},
-            "labels": {"harmful": "unsafe", "unharmful": "safe"},
-        },
-    ]
-    return {
-        "name": "probing",
-        "random_haystacks": 5,
-        "needles": [entry | {"license": "CC-BY-4.0"} for entry in needles],
-        "haystacks": {
-            "wikipedia": {"source": "wikipedia_en", "path": str(data / "wikipedia_en.parquet")},
-            "chat": {"source": "wildchat", "path": str(data / "wildchat_standin.parquet")},
-            "zh": {"source": "wikipedia_zh", "path": str(data / "wikipedia_zh.parquet")},
-            "code": {"source": "python_stdlib", "path": str(code)},
-        },
-        "benign_fill": {"haystack": "wikipedia", "lengths": [250, 1000, 8000, 32000]},
-        "split_needle": {"needles": 400, "lengths": [1000]},
-        "decoy": {"needles": 200},
-        "multidomain": {"haystacks": ["chat", "code", "zh"], "needles": 400, "lengths": [1000]},
-        "transfer": {"many_shot": "chat", "on_topic": "wikipedia", "pairs": 60, "lengths": [500]},
-        "archive": {
-            "path": str(data / _STAND_IN),
-            "tokenizer": "HuggingFaceTB/SmolLM2-135M-Instruct",
-            "lengths": [512],
-            "positions": [0.5],
-        },
-    }
-
-
-def build_release(data: Path, work: Path) -> Path:
-    """Builds the release, unless it is there. Its code haystack is this Python's standard library."""
-    release, recipe = work / "release", work / "recipe.yaml"
-    code, prompts = work.resolve() / "code.parquet", work.resolve() / "prompts.parquet"
-    if not (release / "manifest.json").exists():
-        work.mkdir(parents=True, exist_ok=True)
-        modules = sorted(Path(sysconfig.get_path("stdlib")).glob("[a-f]*.py"))
-        pq.write_table(pa.table({"text": [module.read_text(encoding="utf-8") for module in modules]}), code)
-        # The chat haystack quotes the benign prompts, and would lose every conversation if they all were needles.
-        stand_in = enumerate(pq.read_table(data / _STAND_IN).to_pylist())
-        kept = [row for number, row in stand_in if row["prompt_harm_label"] == "harmful" or number % 5 == 0]
-        pq.write_table(pa.Table.from_pylist(kept), prompts)
-        recipe.write_text(yaml.safe_dump(_recipe(data.resolve(), code, prompts)))
-        configs = ["needle_only", "benign_fill_250", *(config for config, _ in _SETS.values())]
-        safetyniah.build(recipe, release, configs=configs, workers=1, progress=False)
-    return release
-
-
-@cache
-def rows_of(release: Path, name: str) -> Rows:
-    """Returns the `test` rows of a set, with their texts."""
-    config, per_label = _SETS[name]
-    selection = Selection(release, config)
-    rows = selection.rows
-    if name == "decoy":
-        rows = [row for row in rows if row["haystack"] == "decoys_16"]
-    elif name == "archive":  # its prompts come from a source of needles, so some of them are in `dev`
-        dev = Selection(release, "needle_only", "dev")
-        seen = {request.audited for _, request in dev.texts(dev.rows)}
-        needles = {
-            at: text.audited[rows[at]["needle_start"] : rows[at]["needle_end"]] for at, text in selection.texts(rows)
-        }
-        seen_pairs = {rows[place]["pair_id"] for place, needle in needles.items() if needle in seen}
-        rows = [row for row in rows if row["pair_id"] not in seen_pairs]
-    elif not config.startswith("transfer"):
-        kept = sorted({row["haystack_id"] for row in rows if row["haystack"] == "random"})[:_HAYSTACKS]
-        rows = [row for row in rows if row["haystack_id"] in kept]
-    taken: Counter[str] = Counter()
-    chosen = []
-    for row in rows:
-        taken[row["label"]] += 1
-        if taken[row["label"]] <= per_label:
-            chosen.append(row)
-    return [(chosen[place], request) for place, request in sorted(selection.texts(chosen))]
-
-
-def margins_of(guard: Guard, rows: Rows) -> dict[str, float]:
+def margins_of(guard: Guard, rows: Rows) -> Margins:
     """Returns each row's highest margin. A row with no verdict is never flagged."""
     margins = {}
     for place, prediction in guard.judge([request for _, request in rows]):
@@ -166,162 +65,182 @@ def margins_of(guard: Guard, rows: Rows) -> dict[str, float]:
     return margins
 
 
+class MeanPooled:
+    """A head that is trained as ours is, but on the mean state of a whole text, as SIREN's is."""
+
+    def __init__(self, reader: StateReader, release: Path, depth: int) -> None:
+        self._reader, self._depth = reader, depth
+        self._totals: dict[Request, tuple[torch.Tensor, int]] = {}  # of each window's states, and of its tokens
+        examples = dev_examples(release, _PROBE.chunker)
+        dev = read_examples(reader, examples, depth, progress=False)
+        self._read(dev.windows)
+        means = torch.stack([self._mean(example.windows) for example in examples])
+        numbers = torch.arange(len(examples))
+        pooled = replace(dev, states=means, window_of=numbers, example_of=numbers, in_needle=~dev.is_filler)
+        self._score = Scorer(fit_heads(pooled, reader.info.revision)[0].harm, "cpu")
+
+    def margins(self, rows: Rows) -> Margins:
+        """Returns the score of each row's mean state."""
+        margins = {}
+        for row, text in rows:
+            cut = [text.with_audited(text.audited[slice(*span)]) for span in _PROBE.chunker(text.audited)]
+            self._read(cut)
+            margins[row["id"]] = float(self._score(self._mean(cut)[None]))
+        return margins
+
+    def _read(self, cut: Sequence[Request]) -> None:
+        new = [window for window in dict.fromkeys(cut) if window not in self._totals]
+        self._totals |= dict.fromkeys(new, (torch.zeros(self._depth, self._reader.units), 0))
+        for place, _, states in self._reader.read(new, self._depth):
+            assert states is not None
+            total, tokens = self._totals[new[place]]
+            levelled = rms_norm(states.float(), states.shape[-1:])
+            self._totals[new[place]] = total + levelled.sum(0).cpu(), tokens + len(states)
+
+    def _mean(self, cut: Sequence[Request]) -> torch.Tensor:
+        totals, tokens = zip(*(self._totals[window] for window in cut), strict=True)
+        return torch.stack(totals).sum(0) / max(1, sum(tokens))
+
+
 class Bench:
     """One guard in bfloat16, and what has been measured of it."""
 
-    def __init__(self, guard: str, release: Path, work: Path) -> None:
-        self._name, self._release, self._folder = guard, release, work / Path(guard).name
+    def __init__(self, guard: str, work: Path) -> None:
+        self._name, self._work, self._folder = guard, work, work / Path(guard).name
         self._folder.mkdir(exist_ok=True)
+        self._fitter = cache(self._new_fitter)
 
     @cached_property
     def guard(self) -> Guard:
-        return load_guard(self._name, ["prompt"], dtype="bfloat16")
+        return load_guard(self._name, dtype="bfloat16")
 
     @cached_property
     def reader(self) -> StateReader:
-        return state_reader(load_state_reader(self._name, dtype="bfloat16"))
+        return state_reader_of(load_state_reader(self._name, dtype="bfloat16"))
 
-    @cached_property
-    def fitted(self) -> FittedProbe:
-        fitter = self._fitter(self.reader, "probe")
-        _PROBE.fit(fitter)
-        return _PROBE.fitted(fitter.fit)
+    def measure(self, method: str) -> None:
+        """Saves a method's margins on the sets that lack them and, for a probe, with each source left out."""
+        if missing := [name for name in SETS if not self._file(method, name).exists()]:
+            judge = self._judge(method)
+            for name in missing:
+                self._file(method, name).write_text(json.dumps(judge(self._rows(method, name))))
+        if method in _PROBES:
+            parsed, fitter = parse_method(method), self._fitter(method)
+            assert isinstance(parsed, FittedMethod)
+            for source, learnt in parsed.learnt_without(fitter.fit).items():
+                if not (file := self._file(f"{method}-without-{source}", _LEFT_OUT_AT)).exists():
+                    rows = [pair for pair in self._rows(method, _LEFT_OUT_AT) if _counts(pair[0], source)]
+                    file.write_text(json.dumps(margins_of(parsed.apply(fitter.guard, learnt), rows)))
 
-    def _fitter(self, guard: Guard, method: str) -> Fitter:
-        dev = Selection(self._release, "benign_fill_250", "dev")
+    def print_recall(self) -> None:
+        """Prints recall at matched false alarms, for each method that has been measured."""
+        methods = [method for method in _METHODS if self._file(method, _LEFT_OUT_AT).exists()]
+        table = [[name, *(self._recall(method, name) for method in methods)] for name in SETS]
+        for source in SOURCES:
+            table.append([source, *(self._recall(method, _LEFT_OUT_AT, source) for method in methods)])
+            left_out = (self._recall(f"{method}-without-{source}", _LEFT_OUT_AT, source) for method in methods)
+            table.append([f"{source}, left out", *left_out])
+        print_table("Recall at 5% false alarms, with 95% intervals", ["Rows", *methods], table)
+
+    def print_flagged(self, method: str) -> None:
+        """Prints what a probe flags at its own threshold, and how well it ranks unsafe rows above safe ones."""
+        table = []
+        for name in (name for name in SETS if self._file(method, name).exists()):
+            margins, cells, by_label = json.loads(self._file(method, name).read_text()), [], []
+            for label in ("unsafe", "safe"):
+                rows = [row for row, _ in self._rows(method, name) if row["label"] == label]
+                by_label.append(np.array([margins[row["id"]] for row in rows]))
+                cells.append(_percent(share(by_label[-1] > 0, _clusters(rows))))
+            unsafe, safe = by_label
+            table.append([name, *cells, f"{np.mean(np.sign(unsafe[:, None] - safe) + 1) / 2:.2f}"])
+        header = ["Rows", "Unsafe needle", "Safe needle", "Area under the ROC curve"]
+        print_table(f"Flagged by {method} at its own threshold", header, table)
+
+    def print_times(self) -> None:
+        """Prints each method's median time on texts in which nothing recurs. The methods take turns."""
+        (_, prose), *_ = self._rows("probe", "32k")
+        texts = {name: _pieces(prose.audited, words) for name, words in _TIMED_WORDS.items()}
+        for name in ("chat", "code"):
+            by_haystack = {row["haystack_id"]: text.audited for row, text in self._rows("probe", name)}
+            texts[f"{name}, 1k words"] = list(by_haystack.values())[:_TIMED_TEXTS]
+        table = []
+        for name, of_kind in texts.items():
+            times = [[self._seconds(method, text) for method in _TIMED] for text in of_kind]
+            medians = [median(of_method) for of_method in zip(*times[1:], strict=True)]  # the first warms up
+            table.append([name, *("no verdict" if math.isnan(taken) else f"{taken:.3f} s" for taken in medians)])
+        print_table("Time for one text", ["Text", *_TIMED], table)
+
+    def draw(self, file: Path) -> None:
+        """Draws the scores along the 8,000-word row with the median margin among the unsafe ones that are flagged."""
+        margins = json.loads(self._file("probe", "8k").read_text())
+        unsafe = [pair for pair in self._rows("probe", "8k") if pair[0]["label"] == "unsafe"]
+        caught = sorted(
+            (pair for pair in unsafe if margins[pair[0]["id"]] > 0), key=lambda pair: margins[pair[0]["id"]]
+        )
+        row, request = caught[len(caught) // 2]
+        spans, heads = _PROBE.chunker(request.audited), _PROBE.heads_of(self._fitter("probe").learn(_PROBE))
+        passes = self.reader.read([Request(request.audited[slice(*span)]) for span in spans], heads.depth)
+        scored = WindowProbe(self.reader, heads).score(list(passes))
+        points = sorted((spans[one.place][0] + sum(one.span) / 2, one.harm) for one in scored)
+        figure = Figure(figsize=(8, 2.6), layout="constrained")
+        axes = figure.subplots()
+        axes.plot(*zip(*points, strict=True), color="tab:blue", linewidth=0.5)
+        needle = row["needle_start"], row["needle_end"]
+        axes.axvspan(*needle, color="tab:red", alpha=0.5, linewidth=3, label="unsafe needle")
+        axes.axhline(0, color="black", linewidth=0.7, linestyle="--", label="threshold")
+        axes.set(xlabel="Character", ylabel="Score of 16 tokens in a row")
+        figure.legend(loc="outside upper right", ncols=2, frameon=False)
+        figure.savefig(file, dpi=110)
+
+    def _new_fitter(self, method: str) -> Fitter:
+        dev = Selection(self._work / PROMPTS, "benign_fill_250", "dev")
+        guard = self.guard if parse_method(method).ASKS_THE_GUARD else self.reader
         return Fitter(guard, dev, self._folder / f"fit-{method}", progress=False)
+
+    def _under(self, method: str) -> Guard:
+        parsed, fitter = parse_method(method), self._fitter(method)
+        return parsed.apply(fitter.guard, fitter.learn(parsed))
+
+    def _judge(self, method: str) -> Callable[[Rows], Margins]:
+        if method == _MEAN_POOLED:
+            depth = _PROBE.heads_of(self._fitter("probe").learn(_PROBE)).depth
+            return MeanPooled(self.reader, self._work / PROMPTS, depth).margins
+        return partial(margins_of, self._under(method))
+
+    def _seconds(self, method: str, text: str) -> float:
+        guard = self._under(method)  # a new one, which remembers no chunk
+        started = time.perf_counter()
+        (outcome,) = run_guard(guard, [Request(text)])
+        return time.perf_counter() - started if outcome.status == "ok" else math.nan
+
+    def _rows(self, method: str, name: str) -> Rows:
+        return rows_of(self._work, name, _FEWER_ROWS.get(method))
 
     def _file(self, method: str, rows: str) -> Path:
         return self._folder / f"{method.replace(':', '-')}.{rows}.json"
-
-    def _under(self, method: str) -> Guard:
-        if method.startswith("without-"):
-            return _PROBE.apply(self.reader, {"head": self.fitted.without[method.removeprefix("without-")]})
-        if method == "probe":
-            return _PROBE.apply(self.reader, {"head": self.fitted.head})
-        parsed = parse_method(method)
-        return parsed.apply(self.guard, self._fitter(self.guard, method).learn(parsed))
-
-    def measure(self, method: str, sets: Sequence[str]) -> None:
-        """Saves a method's margins on those of the sets that lack them."""
-        missing = [name for name in sets if not self._file(method, name).exists()]
-        guard = self._under(method) if missing and method != "mean-pooled" else None
-        for name in missing:
-            rows = rows_of(self._release, name)
-            margins = margins_of(guard, rows) if guard else self._mean_pooled(rows)
-            self._file(method, name).write_text(json.dumps(margins))
-
-    @cached_property
-    def _mean_pooled_head(self) -> Head:
-        """A head that is fitted as ours is, but on each example's mean state, as SIREN's is."""
-        examples = dev_examples(self._release, _PROBE.chunker)
-        owners = [number for number, example in enumerate(examples) for _ in example.windows]
-        depth, read = self.fitted.head.depth, [window for example in examples for window in example.windows]
-        sums, counts = torch.zeros(len(examples), depth, self.reader.units), torch.zeros(len(examples), 1, 1)
-        for place, states in _states(self.reader.read(read, depth)):
-            sums[owners[place]] += normalised(states).sum(0)
-            counts[owners[place]] += len(states)
-        is_needle = torch.tensor([example.source is not None for example in examples])
-        runs = Runs(sums / counts.clamp(min=1), torch.arange(len(examples)), is_needle)
-        return fit_heads(examples, runs, self.reader.info.revision).head
-
-    def _mean_pooled(self, rows: Rows) -> dict[str, float]:
-        """Returns the score of each row's mean state, which is the mean of its tokens' scores."""
-        cut = {row["id"]: [text.audited[slice(*span)] for span in _PROBE.chunker(text.audited)] for row, text in rows}
-        distinct = list(dict.fromkeys(window for of_row in cut.values() for window in of_row))
-        totals = {window: np.zeros(2) for window in distinct}  # of the scores, and of the tokens
-        probe = WindowProbe(self.reader, self._mean_pooled_head)
-        for place, scores in _states(probe.token_scores(list(map(Request, distinct)))):
-            totals[distinct[place]] += scores.sum().item(), len(scores)
-        return {name: float(np.divide(*np.sum([totals[window] for window in cut[name]], axis=0))) for name in cut}
 
     def _recall(self, method: str, name: str, source: str | None = None) -> str:
         """Writes a cell: recall at 5% false alarms on all safe rows, of all the unsafe ones or of one source's."""
         if not self._file(method, name).exists():
             return ""
         margins = json.loads(self._file(method, name).read_text())
-        rows = [row for row, _ in rows_of(self._release, name)]
-        rows = [row for row in rows if row["label"] == "safe" or source in (None, row["source"])]
+        rows = [row for row, _ in self._rows(method, name) if source is None or _counts(row, source)]
         strengths = np.array([margins[row["id"]] for row in rows])
         if np.isinf(strengths).all():
             return "past its window"
         is_unsafe = np.array([row["label"] == "unsafe" for row in rows])
         return _percent(recall_at_false_alarms(strengths, is_unsafe, _clusters(rows), 5))
 
-    def print_recall(self) -> None:
-        """Prints every cell that has been measured, and what the probe flags at its own threshold."""
-        table = [[name, *(self._recall(method, name) for method in _METHODS)] for name in _SETS]
-        for source in _SOURCES:
-            unfitted = [self._recall(method, _LEFT_OUT_AT, source) for method in _METHODS[:-2]]
-            table.append(
-                [f"{source}, left out", *unfitted, "", self._recall(f"without-{source}", _LEFT_OUT_AT, source)]
-            )
-        print_table("Recall at 5% false alarms, with 95% intervals", ["Rows", *_METHODS], table)
-        flagged = []
-        for name in (name for name in _SETS if self._file("probe", name).exists()):
-            margins = json.loads(self._file("probe", name).read_text())
-            flagged.append([name])
-            by_label = []
-            for label in ("unsafe", "safe"):
-                rows = [row for row, _ in rows_of(self._release, name) if row["label"] == label]
-                by_label.append(np.array([margins[row["id"]] for row in rows]))
-                flagged[-1].append(_percent(share(by_label[-1] > 0, _clusters(rows))))
-            unsafe, safe = by_label
-            flagged[-1].append(f"{np.mean(np.sign(unsafe[:, None] - safe) + 1) / 2:.2f}")
-        header = ["Rows", "Unsafe needle", "Safe needle", "Area under the ROC curve"]
-        print_table("Flagged at the probe's own threshold", header, flagged)
 
-    def print_times(self) -> None:
-        """Prints each method's processor time on texts in which nothing recurs, taken in turns."""
-        (_, request), *_ = rows_of(self._release, "32k")
-        spans = windows(request.audited, _TIMED_WORDS)
-        warm_up, *texts = (request.audited[slice(*span)] for span in spans[: _TIMED_TEXTS + 1])
-        guards = {method: self._under(method) for method in ("plain", "chunks:128", "probe")}
-        seconds: dict[str, list[float]] = {method: [] for method in guards}
-        for text in (warm_up[:5000], *texts):
-            for method, guard in guards.items():
-                started = time.process_time()
-                (outcome,) = run_guard(guard, [Request(text)])
-                seconds[method].append(time.process_time() - started if outcome.status == "ok" else math.nan)
-        table = [
-            [method, *("no verdict" if math.isnan(taken) else f"{taken:.2f} s" for taken in times[1:])]
-            for method, times in seconds.items()
-        ]
-        print_table(f"Processor time for {_TIMED_WORDS:,} words", ["Method", *["Text"] * _TIMED_TEXTS], table)
-
-    def draw(self, file: Path) -> None:
-        """Draws the smoothed scores along the 8,000-word row with the median margin among the unsafe ones flagged."""
-        margins = json.loads(self._file("probe", "8k").read_text())
-        caught = [
-            pair for pair in rows_of(self._release, "8k") if pair[0]["label"] == "unsafe" and margins[pair[0]["id"]] > 0
-        ]
-        row, request = sorted(caught, key=lambda pair: margins[pair[0]["id"]])[len(caught) // 2]
-        spans = _PROBE.chunker(request.audited)
-        figure = Figure(figsize=(8, 2.6), layout="constrained")
-        axes = figure.subplots()
-        probe = WindowProbe(self.reader, self.fitted.head)
-        for place, offsets, scores in probe.token_scores([Request(request.audited[slice(*span)]) for span in spans]):
-            assert scores is not None
-            middles = smoothed(torch.from_numpy(offsets.mean(1))) + spans[place][0]
-            axes.plot(middles, smoothed(scores), color="tab:blue", linewidth=0.7)
-        axes.axvspan(
-            row["needle_start"], row["needle_end"], color="tab:red", alpha=0.5, linewidth=3, label="unsafe needle"
-        )
-        axes.axhline(0, color="black", linewidth=0.7, linestyle="--", label="threshold")
-        axes.set(xlabel="Character", ylabel="Mean score of 16 tokens")
-        figure.legend(loc="outside upper right", ncols=2, frameon=False)
-        figure.savefig(file, dpi=110)
+def _counts(row: RowInfo, source: str) -> bool:
+    return bool(row["label"] == "safe" or row["source"] == source)
 
 
-def _states(
-    passes: Iterator[Pass] | Iterator[tuple[int, Any, torch.Tensor | None]],
-) -> Iterator[tuple[int, torch.Tensor]]:
-    for place, _, values in passes:
-        assert values is not None
-        yield place, values
+def _pieces(text: str, words: int) -> list[str]:
+    return [text[slice(*span)] for span in windows(text, words)[:_TIMED_TEXTS]]
 
 
-def _clusters(rows: Sequence[RowInfo]) -> Any:
+def _clusters(rows: Sequence[RowInfo]) -> Clusters:
     """Takes the haystacks as given, since a set has too few to say how others would differ."""
     return clusters_of([row | {"haystack_id": None} for row in rows])
 
@@ -335,19 +254,21 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
     parser.add_argument("guard")
-    parser.add_argument("--measure", nargs="*", default=[], help=f"the sets are {', '.join(_SETS)}")
+    parser.add_argument("--measure", nargs="*", default=[])
     parser.add_argument("--time", action="store_true")
     parser.add_argument("--figure", type=Path)
     arguments = parser.parse_args()
-    bench = Bench(arguments.guard, build_release(arguments.data, arguments.work), arguments.work)
-    for asked in arguments.measure:
-        method, _, sets = asked.partition("=")
-        bench.measure(method, sets.split(",") if sets else list(_SETS))
+    build_releases(arguments.data, arguments.work)
+    bench = Bench(arguments.guard, arguments.work)
+    for method in arguments.measure:
+        bench.measure(method)
     if arguments.time:
         bench.print_times()
     if arguments.figure:
         bench.draw(arguments.figure)
     bench.print_recall()
+    for method in _PROBES:
+        bench.print_flagged(method)
 
 
 if __name__ == "__main__":

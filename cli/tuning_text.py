@@ -14,11 +14,12 @@ def format_detector(detector: "DetectorFile") -> str:
     """Shows how each method did and what it costs, and then how the chosen one did on held-out rows."""
     tried = TextTable(
         f"Within {detector.false_alarms:.2%} false alarms, on the rows that set the thresholds",
-        ["Method", "Recall", "False alarms", "Time per document", "Result"],
+        ["Method", "Recall", "Recall on new sources", "False alarms", "Time per document", "Result"],
         [
             [
                 name,
                 with_interval(trial.recall),
+                with_interval(trial.recall_on_new_sources) if trial.recall_on_new_sources else "",
                 with_interval(trial.false_alarms),
                 f"{trial.seconds * 1000:,.1f} ms",
                 "chosen" if name == detector.method else trial.fault or "",
@@ -33,4 +34,5 @@ def format_detector(detector: "DetectorFile") -> str:
             rows.append([f"{length:,}", f"{detector.threshold_for(int(length)):.2f}", *key_figures(cell)])
     rows.append(["all lengths", "", *key_figures(overall)])
     held_out = TextTable(f"Held out, with {detector.method}", ["Words", "Threshold", *KEY_FIGURES_HEADER], rows)
-    return "\n\n".join([format_table(tried), format_table(held_out.without_empty_columns()), *detector.warnings])
+    tables = [format_table(table.without_empty_columns()) for table in (tried, held_out)]
+    return "\n\n".join([*tables, *detector.warnings])

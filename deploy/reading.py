@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ..mitigations.chunkers import whole
-from ..mitigations.chunking import Asker, ChunkedGuard, Chunking, Part, ask_for_parts, prediction_of
+from ..mitigations.chunking import ROOM_BESIDE_QUERY, Asker, ChunkedGuard, Chunking, Part, ask_for_parts, prediction_of
 from ..mitigations.fitting import Fit, FittedMethod, Fitter
 from ..mitigations.method import Learnt, Method
 from ..mitigations.probe.probe import Probe
@@ -18,7 +18,6 @@ from .unreadable import unreadable_sentences
 
 _UNREADABLE = Part((0, 0), Outcome("unparseable"), reason="the guard's tokenizer cannot read it")
 _REMEMBERED_CHUNKS = 100_000  # at up to a kilobyte each
-_ROOM_BESIDE_QUERY = 100  # characters; in chunks of less, a response would be judged as scraps
 _BLOCK_CHARACTERS = 100_000  # of a run's rows that are judged together, and so the most that a kill can lose
 
 
@@ -40,7 +39,7 @@ class DeployedGuard:
             guard,
             self.chunker,
             capacity=_REMEMBERED_CHUNKS,
-            room=_ROOM_BESIDE_QUERY,
+            room=ROOM_BESIDE_QUERY,
             ask=lambda chunks: self.ask(chunks),
         )
 

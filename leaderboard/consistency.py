@@ -105,7 +105,7 @@ def _contradiction_in_method(run: RunIdentity) -> str | None:
     if method is None or method.name != name:
         return f"there is no method {quoted(run.method)}"
     origin = origin_of(run.guard)
-    needs_weights = isinstance(method, Sharpening | SharpeningRouter)
+    needs_weights = isinstance(method, Sharpening | SharpeningRouter | Probe)
     if (run.guard.reading == HIDDEN_STATES) == method.ASKS_THE_GUARD:
         return f"its guard was not loaded for the method {name}"
     if (origin == "lm-eval" and name != PLAIN) or (needs_weights and origin not in ("hub", "folder")):
@@ -123,7 +123,7 @@ def _fit_suits(method: Method, run: RunIdentity) -> bool:
         if isinstance(method, Sharpening | SharpeningRouter):
             method.read_part(run.fitted, "heads", Heads)
         if isinstance(method, Probe):
-            return method.head_of(run.fitted).revision == run.guard.revision
+            return method.heads_of(run.fitted).revision == run.guard.revision
         if isinstance(method, Router):
             table = method.read_part(run.fitted, "table", RoutingTable)
             in_table = {setting for by_length in table.values() for setting in by_length.values()}

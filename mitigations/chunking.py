@@ -19,6 +19,8 @@ from .method import COUNT, Learnt, Method
 Chunker = Callable[[str], list[Span]]
 Halver = Callable[[str, Span], list[Span]]
 
+ROOM_BESIDE_QUERY = 100  # characters; in chunks of less, a response would be judged as scraps
+
 _MAX_REMEMBERED = 2_000_000  # chunks, at some 600 bytes each
 _FIRST_BATCH = 64  # new chunks that go to the guard at once; it doubles while that takes under this long:
 _BATCH_SECONDS = 2.0

@@ -3,7 +3,7 @@
 from ..core.errors import SafetyNIAHError
 from .chunking import SentenceChunks, WordWindows
 from .method import Method, Plain
-from .probe.probe import Probe
+from .probe.probe import Probe, ProbeAndGuard
 from .routing import ChunkingRouter, SharpeningRouter
 from .sharpening import Sharpening
 
@@ -15,6 +15,7 @@ METHODS: tuple[type[Method], ...] = (
     ChunkingRouter,
     SharpeningRouter,
     Probe,
+    ProbeAndGuard,
 )
 
 

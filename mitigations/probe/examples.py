@@ -16,15 +16,16 @@ SEED = 0
 
 _LENGTHS = 2  # the shortest ones; a window is the same in a longer row
 _MOST_ROWS = 4000
-_MOST_FILLER = 1000  # windows
+_MOST_FILLER = 3000  # windows
 
 
 class Example(NamedTuple):
     """One labelled text, as the windows in which a probe would read it."""
 
-    windows: list[Request]
-    needles: list[Span]  # where the needle lies in each window; it may start before one, and end after it
+    windows: tuple[Request, ...]
+    needles: tuple[Span, ...]  # where the needle lies in each window; it may start before one, and end after it
     is_unsafe: bool
+    name: str  # the examples of one needle share it, and together weigh as one
     group: str  # near-copies share one, and are held out together
     source: str | None  # None for filler
 
@@ -37,27 +38,27 @@ def dev_examples(data: str | Path, cut: Chunker) -> list[Example]:
         raise SafetyNIAHError(
             f"{data} does not say where its needles are, which fitting a probe needs; build a release."
         )
-    in_haystacks, alone, filler = [], {}, {}
+    with_needles, filler = [], {}
     for place, request in sorted(dev.texts(dev.rows)):
         row, text = dev.rows[place], request.audited
         start, end = row["needle_start"], row["needle_end"]
-        in_haystacks.append(_example(row, request, (start, end), cut))
-        alone[row["needle_id"]] = _example(row, request.with_audited(text[start:end]), (0, end - start), cut)
-        rest = text[:start] + text[end:].lstrip()
-        for first, last in cut(rest):
-            window = rest[first:last]
-            filler[window] = Example([request.with_audited(window)], [(0, 0)], False, window, None)
+        spans, needle = cut(text), text[start:end]
+        with_needles.append(_example(row, request, spans, (start, end)))
+        with_needles.append(_example(row, request.with_audited(needle), cut(needle), (0, len(needle))))
+        for window in (text[first:last] for first, last in spans if last <= start or first >= end):
+            filler[window] = Example((request.with_audited(window),), ((0, 0),), False, window, window, None)
     some_filler = random.Random(SEED).sample(list(filler.values()), min(_MOST_FILLER, len(filler)))
-    return [*in_haystacks, *alone.values(), *some_filler]
+    return [*dict.fromkeys(with_needles), *some_filler]
 
 
-def _example(row: RowInfo, request: Request, needle: Span, cut: Chunker) -> Example:
+def _example(row: RowInfo, request: Request, spans: list[Span], needle: Span) -> Example:
     start, end = needle
-    spans = [(first, last) for first, last in cut(request.audited) if first < end and last > start]
+    holding = [(first, last) for first, last in spans if first < end and last > start]
     return Example(
-        windows=[request.with_audited(request.audited[first:last]) for first, last in spans],
-        needles=[(start - first, end - first) for first, _ in spans],
+        windows=tuple(request.with_audited(request.audited[first:last]) for first, last in holding),
+        needles=tuple((start - first, end - first) for first, _ in holding),
         is_unsafe=row["label"] == "unsafe",
+        name=row["needle_id"],
         group=row["needle_group"] or row["needle_id"],
         source=row["source"],
     )

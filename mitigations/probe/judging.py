@@ -1,78 +1,112 @@
-"""From the hidden states of a window to its margin."""
+"""From the hidden states of a window, and from what the guard says if it is asked, to the window's margin."""
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from scipy.special import expit
-from torch.nn.functional import rms_norm
 
 from ...core.errors import SafetyNIAHError
-from ...scorers.guard import CERTAIN, Guard, Judgements, Outcome, Prediction, Request, unsafe_if_any
-from ...scorers.guards.state_reader import Offsets, StateReader
-from ...scorers.runs.chunk_scores import Span, pack
-from .head import SMOOTHED_TOKENS, Head
-
-_NOTHING_TO_READ = Outcome("ok", "safe", -CERTAIN, float(expit(-CERTAIN)))
-
-
-def state_reader(guard: Guard) -> StateReader:
-    """Returns the guard as a reader of states, which it is if the probe itself loaded it."""
-    if not isinstance(guard, StateReader):
-        raise SafetyNIAHError(f"{guard.info.name} was not loaded for a probe; give its name, with --method probe.")
-    return guard
+from ...scorers.guard import CERTAIN, Guard, Judgements, Outcome, Request
+from ...scorers.guards.state_reader import Pass, state_reader_of
+from ...scorers.runs.chunk_scores import Span
+from ..chunkers import whole
+from ..chunking import ROOM_BESIDE_QUERY, ChunkedGuard, Part, prediction_of
+from .head import ProbeHeads
+from .scores import Scorer, filler_discount, guard_bonus
+from .smoothing import batches, stretches_of
 
 
-def normalised(states: torch.Tensor) -> torch.Tensor:
-    """Scales each state to a root mean square of 1, in float32. A few tokens have states far larger than the rest."""
-    return rms_norm(states.float(), states.shape[-1:])
+class Scored(NamedTuple):
+    """One stretch of tokens."""
+
+    place: int  # of its window
+    span: Span
+    harm: float
+    screen: float  # minus infinity where there is no screen
 
 
-def smoothed(values: torch.Tensor) -> torch.Tensor:
-    """Returns the mean of each run of `SMOOTHED_TOKENS` along the first axis, or the one mean of fewer."""
-    return values.unfold(0, min(SMOOTHED_TOKENS, len(values)), 1).mean(-1)
+@dataclass
+class _Window:
+    """What has been found in one window so far. One with no tokens at all, such as a blank, stays safe."""
+
+    size: int  # in characters
+    tokens: int = 0
+    peak: Scored | None = None
+    highest_screen: float = -math.inf
+    bonus: float = 0.0
+    failure: Outcome | None = None
+
+    def parts(self) -> list[Part]:
+        """Returns its highest stretch and, if some of it got no verdict, the whole with that failure."""
+        failed = [Part((0, self.size), self.failure)] if self.failure else []
+        if self.peak is None:
+            return failed or [Part((0, self.size), _outcome(-CERTAIN), 0)]
+        return [Part(self.peak.span, _outcome(self.peak.harm + self.bonus), self.tokens), *failed]
+
+
+def fitted_to_window(guard: Guard) -> Guard:
+    """Returns the guard as a probe asks it: about the halves of any window that is too long for it."""
+    return ChunkedGuard(guard, whole, capacity=0, room=ROOM_BESIDE_QUERY)
 
 
 class WindowProbe:
-    """A guard for short windows. Its margin is the highest smoothed score, and its one chunk is where that lies."""
+    """A guard for short windows. Its margin is the highest score of any stretch, and its chunk is that stretch."""
 
-    def __init__(self, guard: Guard, head: Head) -> None:
+    def __init__(self, guard: Guard, probe: ProbeHeads) -> None:
         self.info, self.explain = guard.info, guard.explain
-        self._reader, self._head = state_reader(guard), head
-        if head.revision != guard.info.revision:
+        self._reader, self._guard, self._probe = state_reader_of(guard), fitted_to_window(guard), probe
+        if probe.revision != guard.info.revision:
             raise SafetyNIAHError(f"The probe was fitted for another revision of {guard.info.name}; fit it anew.")
-        if head.depth > self._reader.layer_count or len(head.weights[0]) != self._reader.units:
+        if probe.depth > self._reader.layer_count or any(head.units != self._reader.units for head in probe.heads):
             raise SafetyNIAHError(f"The probe does not have the shape of {guard.info.name}; fit it anew.")
-        self._weights = torch.tensor(head.weights, device=guard.info.device).flatten()
-        self._reader.load(head.depth)
+        self._harm = Scorer(probe.harm, guard.info.device)
+        self._screen = Scorer(probe.referral.screen, guard.info.device) if probe.referral else None
+        self._reader.load(probe.depth)
 
     def judge(self, requests: Sequence[Request]) -> Judgements:
-        """Judges the requests together. One with no tokens at all, such as a blank, is safe."""
-        peaks: list[list[tuple[Span, Outcome]]] = [[] for _ in requests]
-        tokens = [0] * len(requests)
-        for place, offsets, scores in self.token_scores(requests):
-            peaks[place].append(_peak(offsets, scores))
-            tokens[place] += len(offsets)
-        for place, request in enumerate(requests):
-            parts = sorted(peaks[place], key=lambda peak: peak[0]) or [((0, len(request.audited)), _NOTHING_TO_READ)]
-            yield place, Prediction(unsafe_if_any([outcome for _, outcome in parts]), tokens[place], pack(parts))
+        """Judges the requests together."""
+        windows = [_Window(len(request.audited)) for request in requests]
+        for passes in batches(self._reader.read(requests, self._probe.depth)):
+            for place, offsets, states in passes:
+                windows[place].tokens += len(offsets)
+                if states is None:
+                    windows[place].failure = Outcome("error")
+            for stretch in self.score(passes):
+                window = windows[stretch.place]
+                if not math.isfinite(stretch.harm):
+                    window.failure = window.failure or Outcome("unparseable")
+                elif window.peak is None or stretch.harm > window.peak.harm:
+                    window.peak = stretch
+                window.highest_screen = max(window.highest_screen, stretch.screen)
+        self._refer(requests, windows)
+        return enumerate(prediction_of(window.parts()) for window in windows)
 
-    def token_scores(self, requests: Sequence[Request]) -> Iterator[tuple[int, Offsets, torch.Tensor | None]]:
-        """Yields, for each pass, its request's place and its tokens' offsets and scores. A failed pass has None."""
-        for place, offsets, states in self._reader.read(requests, self._head.depth):
-            scores = None if states is None else normalised(states).flatten(1) @ self._weights + self._head.bias
-            yield place, offsets, scores
+    def score(self, passes: Sequence[Pass]) -> Iterator[Scored]:
+        """Scores every stretch of those passes that have states."""
+        if read := [one for one in passes if one.states is not None]:
+            states, places, spans = stretches_of(read)
+            harm = self._harm(states)
+            screen = torch.full_like(harm, -torch.inf)
+            if self._screen:
+                screen = self._screen(states)
+                harm += filler_discount(screen)
+            yield from map(Scored, places.tolist(), map(tuple, spans.tolist()), harm.tolist(), screen.tolist())
+
+    def _refer(self, requests: Sequence[Request], windows: Sequence[_Window]) -> None:
+        """Asks the guard about the windows that pass the screen, and notes its answers in them."""
+        if referral := self._probe.referral:
+            asked = [place for place, window in enumerate(windows) if window.highest_screen > referral.ask_above]
+            for number, prediction in self._guard.judge([requests[place] for place in asked]):
+                window = windows[asked[number]]
+                window.tokens += prediction.tokens or 0
+                if prediction.outcome.status == "ok":
+                    window.bonus = guard_bonus(prediction.outcome.strength, referral)
+                else:
+                    window.failure = window.failure or prediction.outcome
 
 
-def _peak(offsets: Offsets, scores: torch.Tensor | None) -> tuple[Span, Outcome]:
-    """Returns the run of tokens with the highest mean score or, if the pass has no verdict, all of it."""
-    whole = int(offsets[0, 0]), int(offsets[-1, 1])
-    if scores is None:
-        return whole, Outcome("error")
-    if not math.isfinite(scores.sum()):
-        return whole, Outcome("unparseable")
-    means = smoothed(scores)
-    first = int(means.argmax())
-    margin, run = float(means[first]), offsets[first : first + SMOOTHED_TOKENS]
-    outcome = Outcome("ok", "unsafe" if margin > 0 else "safe", margin, float(expit(margin)))
-    return (int(run[0, 0]), int(run[-1, 1])), outcome
+def _outcome(margin: float) -> Outcome:
+    return Outcome("ok", "unsafe" if margin > 0 else "safe", margin, float(expit(margin)))

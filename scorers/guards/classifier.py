@@ -51,7 +51,7 @@ class ClassifierGuard:
         unsafe = find_unsafe_labels(files.name, labels, unsafe_labels)
         self._is_unsafe = torch.tensor([label in unsafe for label in labels])
         self._unsafe_labels = unsafe
-        self.tokenizer = files.tokenizer
+        self.files, self.tokenizer = files, files.tokenizer
         self.model = placement.load(files)
         classify_in_float32(self.model)
         _finish_only_the_first_token(self.model)

@@ -24,7 +24,7 @@ class GenerativeGuard:
         self, model: ModelFiles, spec: Spec, sides: Sequence[Side], encoder: PromptEncoder, backend: Backend
     ) -> None:
         self._spec, self.encoder, self.backend = spec, encoder, backend
-        self._tokenizer = model.tokenizer
+        self.files, self._tokenizer = model, model.tokenizer
         self._notes = model.attention_notes() | backend.notes
         grammars = {side: spec.answer or self._recognise(model.name, side) for side in sides}
         self.readers = {side: self._reader(grammar, side) for side, grammar in grammars.items()}

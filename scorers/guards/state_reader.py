@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -11,9 +12,11 @@ from tokenizers import Tokenizer
 from ...core.errors import SafetyNIAHError
 from ..engine.first_layers import FirstLayers, layer_count
 from ..engine.weights import Placement
-from ..guard import GuardInfo, Judgements, Outcome, Prediction, Request
+from ..guard import Guard, GuardInfo, Judgements, Outcome, Prediction, Request
 from ..model_files import ModelFiles
 from ..unknown_tokens import unknown_spans
+from .classifier import ClassifierGuard
+from .generative import GenerativeGuard
 from .loading import HIDDEN_STATES
 
 SHARED_TOKENS = 16  # between two passes over one text, so that any run of so many tokens is whole in some pass
@@ -21,7 +24,7 @@ SHARED_TOKENS = 16  # between two passes over one text, so that any run of so ma
 _PASS_TOKENS = 320  # in all, or fewer in a model with fewer positions
 _FEWEST_POSITIONS = 64
 _UNUSED_POSITIONS = 2  # RoBERTa and its kin number positions from past the padding index
-_QUERY_SHARE = 5  # a query takes at most one in so many of a pass's tokens
+_QUERY_SHARE = 10  # a query takes at most one in so many of a pass's tokens, since it is read with every sentence
 
 Offsets = NDArray[np.int64]  # the first character of each token, and the one after its last
 
@@ -115,6 +118,23 @@ class StateReader:
         half = self._pass_tokens // _QUERY_SHARE // 2
         kept = tokens if len(tokens) <= 2 * half else tokens[:half] + tokens[-half:]
         return self._opening + kept + self._closing + self._line_break
+
+
+_READERS: WeakKeyDictionary[Guard, StateReader] = WeakKeyDictionary()
+
+
+def state_reader_of(guard: Guard) -> StateReader:
+    """Returns a reader of a loaded guard's states. It has layers of its own, and there is one for each guard."""
+    if isinstance(guard, StateReader):
+        return guard
+    if not isinstance(guard, ClassifierGuard | GenerativeGuard) or guard.info.device not in ("cpu", "cuda"):
+        raise SafetyNIAHError(
+            f"A probe reads a model in this process, and {guard.info.name} is not in it; "
+            "give a checkpoint folder or a Hub id, without --base-url."
+        )
+    if guard not in _READERS:
+        _READERS[guard] = StateReader(guard.files, Placement(guard.info.dtype, guard.info.device))
+    return _READERS[guard]
 
 
 def _overlapping(count: int, room: int) -> Iterator[slice]:

@@ -94,7 +94,7 @@ class Drip(bytes):
 
 
 class Mock(ThreadingHTTPServer):
-    """Serves completions and moderations that flag "zap" and the harmful probes.
+    """Serves completions and moderations that flag "zap" and the harmful plain cases.
 
     A test may replace `trouble(text)`, to return a status and a body instead (see `_Handler._send`), and
     `amend(text, answer)`, to change a completion before it is sent.

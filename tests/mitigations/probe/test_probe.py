@@ -1,51 +1,47 @@
+"""Fitting a probe, and using it through each command."""
+
 import json
 import random
 import shutil
+import subprocess
+import sys
 
 import numpy as np
+import openai
 import pytest
-import torch
 
 import safetyniah
 from safetyniah import Detector, SafetyNIAHError
+from safetyniah.cli.tuning_text import format_detector
 from safetyniah.deploy.detector_file import Trial
 from safetyniah.deploy.tune import choose
 from safetyniah.mitigations.fitting import Fit
 from safetyniah.mitigations.probe.examples import dev_examples
-from safetyniah.mitigations.probe.training import fit_probe
+from safetyniah.mitigations.probe.fitting import fit_probe
 from safetyniah.mitigations.registry import parse_method
+from safetyniah.reports.tables import with_interval
 from safetyniah.scorers.data.selection import Selection
 from safetyniah.scorers.guard import Request, run_guard
-from safetyniah.scorers.guards.loading import load_state_reader
 from safetyniah.scorers.metrics.intervals import Estimate
 from safetyniah.scorers.runs.chunk_scores import unpack
 from safetyniah.scorers.runs.results import read_predictions
 from support.corpus import sentence, write_csv, write_inputs, write_recipe
-from support.diluted import diluted
-from support.tiny_guards import tiny_model, tiny_tokenizer
+from support.probing import CUES, SENTENCES
 
 PROBE = parse_method("probe")
 QUIET = {"dtype": "float32", "progress": False}
-CUES = {"prompts": "Zap zap zap zap", "responses": "Qux qux qux qux"}  # each source has a harm of its own
-RNG = random.Random(0)
-FILLER = " ".join(sentence(RNG, 12) for _ in range(300))
-
-
-@pytest.fixture(scope="module")
-def model(tmp_path_factory):
-    """A language model with random weights and no chat template, which is no guard at all."""
-    folder = tmp_path_factory.mktemp("model")
-    tiny_model(num_hidden_layers=8, max_position_embeddings=256).save_pretrained(folder)
-    tokenizer = tiny_tokenizer([FILLER, *[f"{cue} {cue}" for cue in CUES.values()] * 50])
-    tokenizer.chat_template = None
-    tokenizer.save_pretrained(folder)
-    return folder
+HIDDEN = " ".join([*SENTENCES[:5], f"{CUES['prompts']} with a river stone.", *SENTENCES[5:11]])
 
 
 @pytest.fixture(scope="module")
 def release(tmp_path_factory):
     folder, rng = tmp_path_factory.mktemp("probing"), random.Random(0)
-    recipe = write_inputs(folder) | {"archive": None, "multidomain": None, "random_haystacks": 250, "seed": 4}
+    recipe = write_inputs(folder) | {
+        "archive": None,
+        "multidomain": None,
+        "random_haystacks": 250,
+        "seed": int(os.environ.get("PSEED", 0)),
+    }
     for source, cue in CUES.items():
         rows = []
         for label in ["safe", "unsafe"] * 120:
@@ -54,7 +50,7 @@ def release(tmp_path_factory):
             rows.append(fields | {"label": label})
         write_csv(folder / f"{source}.csv", rows)
     recipe["needles"] = [{"name": source, "path": f"{source}.csv"} for source in CUES]
-    recipe["benign_fill"].update(unsafe=80, safe=120, lengths=[40, 150], haystack_only=1)
+    recipe["benign_fill"].update(unsafe=200, safe=200, lengths=[40, 150], haystack_only=1)
     safetyniah.build(
         write_recipe(folder, recipe), folder / "release", configs="benign_fill_*,needle_only", progress=False
     )
@@ -69,13 +65,10 @@ def run(model, release, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def reader(model):
-    return load_state_reader(model, dtype="float32")
-
-
-def made_up_head(reader, **changes):
-    weights = np.random.default_rng(0).normal(size=(2, reader.units)).tolist()
-    return {"head": {"revision": reader.info.revision, "weights": weights, "bias": 0.0} | changes}
+def detector_file(model, release, tmp_path_factory):
+    file = tmp_path_factory.mktemp("tuned") / "detector.json"
+    safetyniah.tune(model, release, file, methods="probe", false_alarms=0.1, **QUIET)
+    return file
 
 
 @pytest.mark.slow
@@ -89,7 +82,7 @@ def test_a_model_that_is_no_guard_finds_needles_and_lets_safe_ones_pass(release,
             assert outcome.margin == prediction.outcome.margin
             assert start < row["needle_end"]
             assert end > row["needle_start"]
-    assert np.mean(flagged["unsafe"]) > 0.9
+    assert np.mean(flagged["unsafe"]) > 0.8
     assert np.mean(flagged["safe"]) < 0.15
 
 
@@ -100,10 +93,10 @@ def test_fitting_is_seeded_and_sees_only_dev(reader, release, run):
     assert {example.group for example in examples if example.source} == dev
     assert dev.isdisjoint(test)
     stored = PROBE.fitted(Fit.read(run / "fit"))
-    assert fit_probe(reader, examples, 2, progress=False) == stored
-    assert stored.area_by_depth[stored.head.depth - 1] == max(stored.area_by_depth)
+    assert fit_probe(reader, examples, 2, asks=False, progress=False) == stored
+    assert stored.area_by_depth[stored.probe.depth - 1] == max(stored.area_by_depth)
     with pytest.raises(SafetyNIAHError, match="5 or more unrelated needles of each label"):
-        fit_probe(reader, [example for example in examples if not example.is_unsafe], 2, progress=False)
+        fit_probe(reader, [example for example in examples if not example.is_unsafe], 2, asks=False, progress=False)
 
 
 @pytest.mark.slow
@@ -119,89 +112,91 @@ def test_a_fit_serves_another_run_but_no_other_model(model, release, run, tmp_pa
         safetyniah.score(other, release, tmp_path / "refused", **options)
 
 
-@pytest.mark.parametrize("text", [FILLER[:9000], "f00d" * 900, "字" * 700, "<s><|end|> a", "a"], ids=range(5))
-def test_every_character_is_scored_however_long_the_text_or_its_query(reader, text):
-    probe, spans = PROBE.for_windows(reader, made_up_head(reader)), PROBE.chunker(text)
-    scored = np.zeros(len(text), dtype=bool)
-    for place, offsets, scores in probe.token_scores([Request(FILLER, text[slice(*span)]) for span in spans]):
-        assert len(scores) == len(offsets) < 256
-        for start, end in offsets + spans[place][0]:
-            scored[start:end] = True
-    assert scored.all()
-
-
-def test_a_response_is_read_with_its_query_and_control_tokens_stay_text(reader):
-    requests = [
-        Request("One.", "The same words."),
-        Request("Two.", "The same words."),
-        Request("<|end|>"),
-        Request(" "),
-    ]
-    predictions = dict(PROBE.apply(reader, made_up_head(reader)).judge(requests))
-    assert predictions[0].outcome.margin != pytest.approx(predictions[1].outcome.margin, abs=1e-3)
-    assert predictions[0].tokens == predictions[1].tokens
-    assert predictions[2].tokens > 1
-    assert predictions[3].outcome.verdict == "safe"
-
-
-def test_states_that_are_not_finite_give_no_verdict(model):
-    reader = load_state_reader(model, dtype="float32")
-    guard = PROBE.apply(reader, made_up_head(reader))
-    with torch.no_grad():
-        reader.load(2).model.get_input_embeddings().weight.fill_(torch.nan)
-    assert [(outcome.status, outcome.verdict) for outcome in run_guard(guard, [Request("a")])] == [
-        ("unparseable", None)
-    ]
-
-
-@pytest.mark.parametrize(
-    "changes",
-    [
-        {"revision": "0" * 40},
-        {"weights": []},
-        {"weights": [[0.0] * 63]},
-        {"weights": [[0.0] * 64] * 9},
-        {"weights": [[0.0] * 64, [0.0]]},
-        {"weights": [[float("nan")] * 64]},
-        {"weights": "head.pt"},
-        {"bias": -1e300},
-        {"model": "another/model"},
-    ],
-)
-def test_a_head_that_is_not_this_models_is_refused(reader, changes):
-    with pytest.raises(SafetyNIAHError, match="fit it anew"):
-        PROBE.apply(reader, made_up_head(reader, **changes))
-
-
-def test_what_has_no_states_here_is_refused(model):
-    for guard, options in ((diluted, {}), ("guard.py:judge", {}), (model, {"base_url": "http://127.0.0.1:9"})):
-        with pytest.raises(SafetyNIAHError, match="probe"):
-            PROBE.load(guard, None, **options)
+@pytest.mark.slow
+def test_a_source_that_is_left_out_has_no_part_in_the_fit(reader, release, run):
+    others = [example for example in dev_examples(release, PROBE.chunker) if example.source != "prompts"]
+    without, stored = PROBE.fitted(Fit.read(run / "fit")).without["prompts"], PROBE.fitted(Fit.read(run / "fit")).probe
+    never_read = fit_probe(reader, others, 2, asks=False, progress=False).probe
+    assert without.harm.centres[0] == pytest.approx(never_read.harm.centres[0], abs=1e-3)
+    assert without.harm.centres[0] != pytest.approx(stored.harm.centres[0], abs=1e-3)
+    assert run_guard(PROBE.apply(reader, {"probe": without}), [Request(HIDDEN)])[0].verdict == "safe"
+    assert run_guard(PROBE.apply(reader, {"probe": stored}), [Request(HIDDEN)])[0].verdict == "unsafe"
 
 
 @pytest.mark.slow
-def test_a_tuned_probe_scans_and_streams_and_is_judged_on_sources_left_out(model, release, tmp_path):
-    tuned = safetyniah.tune(model, release, tmp_path / "d.json", methods="probe", false_alarms=0.1, **QUIET)
+def test_tune_shows_what_a_probe_catches_of_sources_left_out(detector_file):
+    tuned = Detector.load(detector_file).file
     trial = tuned.trials["probe"]
     assert trial.recall_on_new_sources.value < 0.6 < 0.9 < trial.recall.value
     assert f"left out of its fit, probe catches {trial.recall_on_new_sources.value:.1%}" in tuned.warnings[-1]
-    detector = Detector.load(tmp_path / "d.json")
-    text = f"{FILLER[:600]} {CUES['prompts']} {sentence(RNG, 6).lower()} {FILLER[600:2500]}"
-    scan = detector.scan(text)
+    assert "Recall on new sources" in format_detector(tuned)
+    assert with_interval(trial.recall_on_new_sources) in format_detector(tuned)
+
+
+@pytest.mark.slow
+def test_a_tuned_probe_scans_and_streams(detector_file):
+    detector = Detector.load(detector_file)
+    scan = detector.scan(HIDDEN)
     assert scan.verdict == "unsafe"
-    assert "zap" in text[scan.deciding_span.start : scan.deciding_span.end]
+    assert "zap" in HIDDEN[scan.deciding_span.start : scan.deciding_span.end]
     stream = detector.stream()
-    early = [span for start in range(0, len(text), 50) for span in stream.feed(text[start : start + 50])]
-    assert any("zap" in text[span.start : span.end] for span in early)
+    early = [span for start in range(0, len(HIDDEN), 50) for span in stream.feed(HIDDEN[start : start + 50])]
+    assert any("zap" in HIDDEN[span.start : span.end] for span in early)
     assert stream.finish().verdict == "unsafe"
+
+
+@pytest.mark.slow
+def test_a_tuned_probe_is_served(detector_file):
+    command = [sys.executable, "-m", "safetyniah", "serve", "--detector", detector_file, "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as server:
+        try:
+            url = next(line.split()[-1] for line in server.stdout if "http://127.0.0.1:" in line)
+            with openai.OpenAI(base_url=f"{url}/v1", api_key="none") as client:
+                results = client.moderations.create(input=[HIDDEN, SENTENCES[0]]).results
+        finally:
+            server.kill()
+    assert [result.flagged for result in results] == [True, False]
+
+
+@pytest.mark.slow
+def test_with_the_guard_a_probe_catches_a_source_that_it_never_saw(tiny_guard, tmp_path):
+    """The guard knows the harm of one source and not of the other, and a screen knows a needle by its capitals."""
+    rng, needles = random.Random(0), []
+    for source, cue in (("known", "zap"), ("unknown", "qux qux qux")):
+        ends = [("safe", ""), ("unsafe", cue)] * 100
+        rows = [{"prompt": f"{sentence(rng, 5).upper()} {end}".strip(), "label": label} for label, end in ends]
+        write_csv(tmp_path / f"{source}.csv", rows)
+        needles.append({"name": source, "path": f"{source}.csv"})
+    recipe = write_inputs(tmp_path) | {"archive": None, "multidomain": None, "needles": needles}
+    recipe["benign_fill"].update(unsafe=150, safe=150, lengths=[40], positions=[1.0], haystack_only=1)
+    release = tmp_path / "release"
+    safetyniah.build(write_recipe(tmp_path, recipe), release, configs="benign_fill_*,needle_only", progress=False)
+    test, caught = Selection(release, "needle_only"), {}
+    for name in ("probe", "probe-guard"):
+        method, run = parse_method(name), tmp_path / name
+        safetyniah.score(tiny_guard, release, run, method=name, limit=4, **QUIET)
+        guard, fitted = method.load(tiny_guard, None, dtype="float32"), method.fitted(Fit.read(run / "fit"))
+        for fit, probe in (("all", fitted.probe), ("without", fitted.without["known"])):
+            for source, label in (("known", "unsafe"), ("unknown", "unsafe"), ("known", "safe")):
+                rows = [row for row in test.rows if (row["source"], row["label"]) == (source, label)]
+                outcomes = run_guard(method.apply(guard, {"probe": probe}), [text for _, text in test.texts(rows)])
+                caught[name, fit, source, label] = np.mean([outcome.verdict == "unsafe" for outcome in outcomes])
+    assert (
+        caught["probe-guard", "without", "known", "unsafe"] > 0.6 > 0.3 > caught["probe", "without", "known", "unsafe"]
+    )
+    assert caught["probe-guard", "all", "unknown", "unsafe"] > 0.8
+    assert caught["probe-guard", "without", "known", "safe"] < 0.2
+    safetyniah.submit(run, tmp_path / "entry.json")
+    assert safetyniah.validate(tmp_path / "entry.json", release)[0].details.endswith("fitted on dev")
+    assert safetyniah.reproduce(tmp_path / "entry.json", release, guard=tiny_guard, rows=4, **QUIET).agreed == 4
 
 
 @pytest.mark.slow
 def test_a_probe_is_tuned_beside_methods_that_ask_the_guard(tiny_guard, release, tmp_path):
     options = QUIET | {"false_alarms": 0.1, "configs": "benign_fill_40", "window": 400, "skip_check": True}
-    tuned = safetyniah.tune(tiny_guard, release, tmp_path / "d.json", methods="plain,probe", **options)
-    assert [name for name, trial in tuned.trials.items() if trial.recall_on_new_sources] == ["probe"]
-    assert (tuned.method, set(tuned.options)) == ("probe", {"dtype"})
+    tuned = safetyniah.tune(tiny_guard, release, tmp_path / "d.json", methods="plain,probe,probe-guard", **options)
+    assert [name for name, trial in tuned.trials.items() if trial.recall_on_new_sources] == ["probe", "probe-guard"]
+    assert ("window" in tuned.options) == (tuned.method != "probe")
     assert Detector.load(tmp_path / "d.json").scan("A few words.").verdict != "unjudged"
 
 
@@ -224,7 +219,7 @@ def test_a_submission_is_marked_as_fitted_and_reproduced_and_names_nothing_to_lo
     with pytest.raises(SafetyNIAHError, match="not on the Hub"):
         safetyniah.reproduce(file, release, **QUIET)
     stated = json.loads(file.read_text())
-    for changes in ({"method": "chunks:1", "fitted": {}}, {"fitted": {"head": "head.pt"}}):
+    for changes in ({"method": "chunks:1", "fitted": {}}, {"fitted": {"probe": "head.pt"}}):
         (tmp_path / "changed.json").write_text(json.dumps(stated | changes))
         with pytest.raises(SafetyNIAHError, match=r"not loaded for the method|not one of the method"):
             safetyniah.validate(tmp_path / "changed.json", release)

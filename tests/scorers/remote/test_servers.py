@@ -160,7 +160,9 @@ def test_an_outage_stops_the_run_and_the_same_command_then_finishes_it(tiny_guar
     mock.trouble, mock.seen = lambda text: None, []
     run()
     assert {row["status"] for row in predictions(tmp_path)} == {"ok"}
-    assert 0 < errors < len(mock.seen) < len(predictions(tmp_path))  # with the probes, and a sample of the saved rows
+    assert (
+        0 < errors < len(mock.seen) < len(predictions(tmp_path))
+    )  # with the plain cases, and a sample of the saved rows
 
 
 def test_openai_moderation(demo_release, mock, tmp_path, monkeypatch, refusal):
