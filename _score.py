@@ -61,19 +61,19 @@ def score(
     chosen, out = parse_method(method), Path(out)
     if fitted is not None and not isinstance(chosen, FittedMethod):
         raise SafetyNIAHError(f"--fitted does not apply to the method {chosen.name}; leave it out.")
+    is_fitted_here = isinstance(chosen, FittedMethod) and fitted is None
+    settings = chosen.SETTINGS if isinstance(chosen, FittedMethod) and is_fitted_here else []
     check_run_folder(out)
-    if isinstance(chosen, FittedMethod) and fitted is None:
-        check_fit_folder(out / "fit", chosen.SETTINGS)
+    if is_fitted_here:
+        check_fit_folder(out / "fit", settings)
     selection = Selection(data, configs, split, limit, suite)
-    earlier = [run.data for run in runs_in(out) if run.data.content_hash == selection.info.content_hash]
-    scored = {config for rows in earlier for config in rows.configs}
-    is_fitted_by_length = isinstance(chosen, FittedMethod) and bool(chosen.SETTINGS) and fitted is None
-    if is_fitted_by_length and scored and selection.info.configs.keys() - scored:
+    scored = _configs_scored(out, selection)
+    if settings and scored and selection.info.configs.keys() - scored:
         raise SafetyNIAHError(f"{chosen.name} is fitted at the lengths of its run; choose another folder than {out}.")
     if scored - selection.info.configs.keys():
         selection = Selection(data, [*scored, *selection.info.configs], split, limit, suite)
     guard_options = in_dtype_begun([out, *out.glob("fit/*")], guard, guard_options)
-    dev = dev_rows(data, selection) if isinstance(chosen, FittedMethod) and fitted is None else None
+    dev = dev_rows(data, selection) if is_fitted_here else None
     loaded = chosen.load(guard, sorted({*selection.sides, *(dev.sides if dev else ())}), **guard_options)
     learnt = None if fitted is None else _learnt_earlier(Path(fitted), chosen, loaded, selection)
     if chosen.ASKS_THE_GUARD and not skip_check:
@@ -88,6 +88,12 @@ def score(
     if failures := describe_failures(run.results):
         logging.getLogger("safetyniah.failed_rows").warning(failures)
     return run.results
+
+
+def _configs_scored(out: Path, selection: Selection) -> set[str]:
+    """Returns the configs of the same release that a run in the folder has scored, or begun."""
+    earlier = [run.data for run in runs_in(out) if run.data.content_hash == selection.info.content_hash]
+    return {config for rows in earlier for config in rows.configs}
 
 
 def _learnt_earlier(file: Path, method: Method, guard: Guard, selection: Selection) -> Learnt:

@@ -27,6 +27,7 @@ from ..scorers.guards.plain_cases import require_working
 from ..scorers.metrics.intervals import Estimate
 from ..scorers.runs.distributed import is_first_process
 from ..scorers.runs.recheck import steady_answers
+from ..scorers.runs.run_folder import in_dtype_begun
 from ..scorers.runs.scoring import describe_failures
 from .calibration import Calibration, calibrate, least_recall
 from .detector_file import STORED_OPTIONS, DetectorFile, Trial
@@ -40,7 +41,7 @@ from .tuning_rows import STAGES, Division, divide
 _USUAL_METHODS = ("plain", "chunks:512", "chunks:128", "chunks:32", "chunks:1", "cd:128")
 _WIDEST_TIE = 0.05  # of recall; on few needles anything is within error
 _SAME_TIME = 1.2  # times that differ by less than this factor are not told apart
-_PROBES_FOLDER = "probe"  # in the folder of runs; a probe has a fit of its own, since it loads a model otherwise
+_PROBES_FOLDER = "probe"  # in the folder of runs; a probe that does not load the whole guard has a fit of its own
 _FOR_VERDICTS = ("spec", "window", "unsafe_labels")  # options that say how to ask a guard
 
 
@@ -94,6 +95,7 @@ def tune(
     require_ours(out.parent, {out.name: DetectorFile.read_file})
     check_fit_folder(work, candidates.values(), STAGES)
     check_fit_folder(work / _PROBES_FOLDER, candidates.values(), STAGES)
+    guard_options = in_dtype_begun([*work.glob("*"), *work.glob(f"{_PROBES_FOLDER}/*")], guard, guard_options)
     test = Selection(data, configs or BENIGN_FILL.glob, "test", limit)
     if others := [name for name in test.info.configs if family_of(name) != BENIGN_FILL]:
         raise SafetyNIAHError(f"Tuning is on Benign-Fill alone; leave {others[0]} out of --configs.")

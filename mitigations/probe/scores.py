@@ -28,7 +28,7 @@ class Scorer:
     def __call__(self, states: torch.Tensor) -> torch.Tensor:
         """Scores states that are by stretch, layer and unit. They may have more layers than the head."""
         read = directions(states[:, : len(self._weights)], self._centres, self._gains)
-        return (read.flatten(1) @ self._weights.flatten() + self._bias).cpu()
+        return torch.mv(read.flatten(1), self._weights.flatten()).add_(self._bias).cpu()
 
 
 def filler_discount(screen_scores: torch.Tensor) -> torch.Tensor:

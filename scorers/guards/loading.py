@@ -34,7 +34,7 @@ def load_guard(guard: GuardName, sides: Sequence[Side] | None = None, **options:
     `sides` are those that it has to judge: by default, all that its spec has. An option that does not apply to this
     kind of guard is refused.
     """
-    if _is_function(guard):
+    if is_function(guard):
         _require_only(options, (), "a function")
         return FunctionGuard(guard if callable(guard) else import_function(str(guard)))
     name, spec = find_spec(str(guard), options.get("spec"))
@@ -56,7 +56,7 @@ def load_guard(guard: GuardName, sides: Sequence[Side] | None = None, **options:
 
 def load_state_reader(guard: GuardName, **options: Unpack[GuardOptions]) -> Guard:
     """Opens a model for its hidden states, from a Hub id, a checkpoint folder or a spec file. It need be no guard."""
-    if _is_function(guard):
+    if is_function(guard):
         raise SafetyNIAHError("A function has no hidden states for a probe; give a model, or choose another method.")
     name, spec = find_spec(str(guard), None)
     if spec.kind == "moderation":
@@ -72,7 +72,8 @@ def load_state_reader(guard: GuardName, **options: Unpack[GuardOptions]) -> Guar
     return StateReader(model, placement)
 
 
-def _is_function(guard: GuardName) -> bool:
+def is_function(guard: GuardName) -> bool:
+    """Says whether a guard is a function, or is named as FILE.py:FUNCTION."""
     return callable(guard) or bool(re.search(r"\.py:\w+$", str(guard)))
 
 

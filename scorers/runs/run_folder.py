@@ -16,7 +16,7 @@ from ...core.errors import SafetyNIAHError
 from ...core.files.ours import Sign, begins_with, is_ours, require_ours
 from ...core.files.stored import remove_partial_files
 from ..guard import Outcome, Prediction
-from ..guards.loading import GuardName
+from ..guards.loading import GuardName, is_function
 from ..guards.options import GuardOptions
 from .results import CHUNKS, PREDICTIONS, ROWS, Results, RunIdentity, read_predictions
 from .row_times import SecondsPerRow, share_out
@@ -61,7 +61,7 @@ def runs_in(folder: Path) -> list[RunIdentity]:
 
 def in_dtype_begun(folders: Iterable[Path], guard: GuardName, options: GuardOptions) -> GuardOptions:
     """Returns the options with the dtype of a run that these folders hold, which may not be this machine's default."""
-    runs_here = not (callable(guard) or ".py:" in str(guard) or options.get("base_url"))
+    runs_here = not (is_function(guard) or options.get("base_url"))
     if runs_here and not options.get("dtype"):
         for run in (run for folder in folders for run in runs_in(folder)):
             if run.guard.device in ("cpu", "cuda"):

@@ -21,6 +21,7 @@ from safetyniah.mitigations.probe.fitting import fit_probe
 from safetyniah.mitigations.registry import parse_method
 from safetyniah.reports.tables import with_interval
 from safetyniah.scorers.data.selection import Selection
+from safetyniah.scorers.engine import weights
 from safetyniah.scorers.guard import Request, run_guard
 from safetyniah.scorers.metrics.intervals import Estimate
 from safetyniah.scorers.runs.chunk_scores import unpack
@@ -40,7 +41,6 @@ def release(tmp_path_factory):
         "archive": None,
         "multidomain": None,
         "random_haystacks": 250,
-        "seed": int(os.environ.get("PSEED", 0)),
     }
     for source, cue in CUES.items():
         rows = []
@@ -131,6 +131,14 @@ def test_tune_shows_what_a_probe_catches_of_sources_left_out(detector_file):
     assert f"left out of its fit, probe catches {trial.recall_on_new_sources.value:.1%}" in tuned.warnings[-1]
     assert "Recall on new sources" in format_detector(tuned)
     assert with_interval(trial.recall_on_new_sources) in format_detector(tuned)
+
+
+@pytest.mark.slow
+def test_tuning_goes_on_in_the_dtype_that_it_began_with(model, release, detector_file, tmp_path, monkeypatch):
+    monkeypatch.setattr(weights, "has_fast_bfloat16", lambda device: True)
+    file = shutil.copytree(detector_file.parent, tmp_path / "copy") / detector_file.name
+    tuned = safetyniah.tune(model, release, file, methods="probe", false_alarms=0.2, progress=False)
+    assert tuned.options == {"dtype": "float32"}
 
 
 @pytest.mark.slow
