@@ -42,7 +42,7 @@ def fit_probe(guard: Guard, examples: Sequence[Example], depth: int, *, asks: bo
             "use a larger release."
         )
     dev = read_examples(state_reader_of(guard), examples, depth, progress=progress)
-    answers = _Answers(guard, progress=progress) if asks else None
+    answers = GuardAnswers(guard, progress=progress) if asks else None
     probe, areas = fit_heads(dev, guard.info.revision, answers)
     sources = sorted({example.source for example in examples if example.source})
     without = {
@@ -53,7 +53,7 @@ def fit_probe(guard: Guard, examples: Sequence[Example], depth: int, *, asks: bo
     return FittedProbe(probe=probe, area_by_depth=areas, sources=sources, without=without)
 
 
-class _Answers:
+class GuardAnswers:
     """The guard's margins on windows, each asked for once."""
 
     def __init__(self, guard: Guard, *, progress: bool) -> None:
@@ -63,22 +63,24 @@ class _Answers:
     def on(self, windows: Sequence[Request]) -> list[float]:
         """Returns each window's margin, or NaN if the guard has no verdict on it."""
         new = [window for window in dict.fromkeys(windows) if window not in self._margins]
-        for window, outcome in zip(new, run_guard(self._guard, new, progress=self._progress), strict=True):
+        outcomes = run_guard(self._guard, new, progress=self._progress and bool(new))
+        for window, outcome in zip(new, outcomes, strict=True):
             if outcome.status == "error":
                 raise SafetyNIAHError(f"{self._guard.info.name} failed on a window of `dev`; free some memory.")
             self._margins[window] = outcome.strength if outcome.status == "ok" else math.nan
         return [self._margins[window] for window in windows]
 
 
-def fit_heads(dev: TrainingSet, revision: str, answers: _Answers | None = None) -> tuple[ProbeHeads, list[float]]:
+def fit_heads(dev: TrainingSet, revision: str, answers: GuardAnswers | None = None) -> tuple[ProbeHeads, list[float]]:
     """Fits one probe on examples that have been read. Also returns how its head for harm did at each depth.
 
     With `answers`, that head is trained on top of the guard's margins, so it learns where the guard errs. On text
     unlike its needles it says little, and the guard decides.
     """
-    referral, bonuses, discounts = None, torch.zeros(len(dev.states)), torch.zeros(len(dev.states))
+    zeros = torch.zeros(len(dev.states))
+    referral, bonuses, discounts = None, zeros, zeros
     if answers:
-        screen = train_head(dev, Lesson(~dev.is_filler, dev.is_filler, _weights(dev, _FILLER_FOR_SCREEN), bonuses))
+        screen = train_head(dev, Lesson(~dev.is_filler, dev.is_filler, _weights(dev, _FILLER_FOR_SCREEN), zeros))
         referral, bonuses = _refer(dev, screen, answers)
         discounts = filler_discount(screen.held_out)
     weights = _weights(dev, _FILLER_BEHIND_SCREEN if referral else _FILLER_ALONE)
@@ -90,7 +92,7 @@ def fit_heads(dev: TrainingSet, revision: str, answers: _Answers | None = None) 
     return ProbeHeads(revision=revision, harm=head, referral=referral), harm.area_by_depth
 
 
-def _refer(dev: TrainingSet, screen: Trained, answers: _Answers) -> tuple[Referral, torch.Tensor]:
+def _refer(dev: TrainingSet, screen: Trained, answers: GuardAnswers) -> tuple[Referral, torch.Tensor]:
     """Asks the guard about the windows that pass the screen. Also returns what its answers add to each stretch."""
     filler, unsafe = (dev.margins(screen.held_out, kind) for kind in (dev.is_filler, dev.is_unsafe))
     ask_above = float(min(filler.quantile(1 - _FILLER_ASKED), unsafe.quantile(1 - _UNSAFE_ASKED)))
@@ -99,9 +101,8 @@ def _refer(dev: TrainingSet, screen: Trained, answers: _Answers) -> tuple[Referr
     margins = torch.full((len(dev.windows),), torch.nan)
     margins[asked] = torch.tensor(answers.on([dev.windows[place] for place in asked]))
 
-    is_filler = torch.zeros(len(dev.windows), dtype=torch.bool).index_put(
-        (dev.window_of,), dev.is_filler[dev.example_of]
-    )
+    is_filler = torch.zeros(len(dev.windows), dtype=torch.bool)
+    is_filler[dev.window_of] = dev.is_filler[dev.example_of]
     on_filler, on_needles = (margins[margins.isfinite() & kind] for kind in (is_filler, ~is_filler))
     if not len(on_filler) or len(on_needles.unique()) < 2:
         raise SafetyNIAHError("The guard has no verdicts on `dev`, or the same margin for all; use --method probe.")
