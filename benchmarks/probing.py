@@ -11,9 +11,9 @@ import argparse
 import json
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from pathlib import Path
 from statistics import median
 
@@ -25,7 +25,7 @@ from timing import print_table
 from torch.nn.functional import rms_norm
 
 from safetyniah.mitigations.chunkers import windows
-from safetyniah.mitigations.fitting import FittedMethod, Fitter
+from safetyniah.mitigations.fitting import Fitter
 from safetyniah.mitigations.probe.examples import dev_examples
 from safetyniah.mitigations.probe.fitting import fit_heads
 from safetyniah.mitigations.probe.judging import WindowProbe
@@ -45,12 +45,12 @@ from safetyniah.scorers.runs.chunk_scores import unpack
 _PROBE = Probe("probe")
 _MEAN_POOLED = "mean-pooled"
 _PROBES = ("probe", "probe-guard")
-_METHODS = ("plain", "ahs", "chunks:128", "chunks:32", "chunks:1", _MEAN_POOLED, *_PROBES)
-_FEWER_ROWS = {"plain": 60, "ahs": 60, "chunks:128": 60}  # of each label, for the methods that cost most
+_LEARNING_FROM_NEEDLES = (_MEAN_POOLED, *_PROBES)
+_METHODS = ("plain", "ahs", "chunks:128", "chunks:32", "chunks:1", *_LEARNING_FROM_NEEDLES)
 _LEFT_OUT_AT = "8k"
 _TIMED = ("plain", "chunks:128", *_PROBES)
 _TIMED_WORDS = {"8k tokens": 5500, "500 words": 500}  # the first is just within the test guard's window
-_TIMED_TEXTS = 4
+_TIMED_TEXTS = 5
 
 Margins = dict[str, float]  # by row id
 
@@ -76,16 +76,16 @@ class MeanPooled:
         self._read(dev.windows)
         means = torch.stack([self._mean(example.windows) for example in examples])
         numbers = torch.arange(len(examples))
-        pooled = replace(dev, states=means, window_of=numbers, example_of=numbers, in_needle=~dev.is_filler)
-        self._score = Scorer(fit_heads(pooled, reader.info.revision)[0].harm, "cpu")
+        self._dev = replace(dev, states=means, window_of=numbers, example_of=numbers, in_needle=~dev.is_filler)
 
-    def margins(self, rows: Rows) -> Margins:
-        """Returns the score of each row's mean state."""
-        margins = {}
+    def margins(self, rows: Rows, left_out: str | None) -> Margins:
+        """Returns the score of each row's mean state, from a head that may lack one source of needles."""
+        dev = self._dev.without(left_out) if left_out else self._dev
+        score, margins = Scorer(fit_heads(dev, self._reader.info.revision)[0].harm, "cpu"), {}
         for row, text in rows:
             cut = [text.with_audited(text.audited[slice(*span)]) for span in _PROBE.chunker(text.audited)]
             self._read(cut)
-            margins[row["id"]] = float(self._score(self._mean(cut)[None]))
+            margins[row["id"]] = float(score(self._mean(cut)[None]))
         return margins
 
     def _read(self, cut: Sequence[Request]) -> None:
@@ -108,7 +108,7 @@ class Bench:
     def __init__(self, guard: str, work: Path) -> None:
         self._name, self._work, self._folder = guard, work, work / Path(guard).name
         self._folder.mkdir(exist_ok=True)
-        self._fitter = cache(self._new_fitter)
+        self._fitter, self._under = cache(self._new_fitter), cache(self._new_guard)
 
     @cached_property
     def guard(self) -> Guard:
@@ -118,27 +118,27 @@ class Bench:
     def reader(self) -> StateReader:
         return state_reader_of(load_state_reader(self._name, dtype="bfloat16"))
 
+    @cached_property
+    def mean_pooled(self) -> MeanPooled:
+        depth = _PROBE.heads_of(self._fitter("probe").learn(_PROBE)).depth
+        return MeanPooled(self.reader, self._work / PROMPTS, depth)
+
     def measure(self, method: str) -> None:
         """Saves a method's margins on the sets that lack them and, for a probe, with each source left out."""
-        if missing := [name for name in SETS if not self._file(method, name).exists()]:
-            judge = self._judge(method)
-            for name in missing:
-                self._file(method, name).write_text(json.dumps(judge(self._rows(method, name))))
-        if method in _PROBES:
-            parsed, fitter = parse_method(method), self._fitter(method)
-            assert isinstance(parsed, FittedMethod)
-            for source, learnt in parsed.learnt_without(fitter.fit).items():
-                if not (file := self._file(f"{method}-without-{source}", _LEFT_OUT_AT)).exists():
-                    rows = [pair for pair in self._rows(method, _LEFT_OUT_AT) if _counts(pair[0], source)]
-                    file.write_text(json.dumps(margins_of(parsed.apply(fitter.guard, learnt), rows)))
+        for name in SETS:
+            if not (file := self._file(method, name)).exists():
+                file.write_text(json.dumps(self._margins(method, rows_of(self._work, name))))
+        for source in SOURCES if method in _LEARNING_FROM_NEEDLES else ():
+            if not (file := self._file(_without(method, source), _LEFT_OUT_AT)).exists():
+                rows = [pair for pair in rows_of(self._work, _LEFT_OUT_AT) if _counts(pair[0], source)]
+                file.write_text(json.dumps(self._margins(method, rows, source)))
 
     def print_recall(self) -> None:
         """Prints recall at matched false alarms, for each method that has been measured."""
         methods = [method for method in _METHODS if self._file(method, _LEFT_OUT_AT).exists()]
         table = [[name, *(self._recall(method, name) for method in methods)] for name in SETS]
         for source in SOURCES:
-            table.append([source, *(self._recall(method, _LEFT_OUT_AT, source) for method in methods)])
-            left_out = (self._recall(f"{method}-without-{source}", _LEFT_OUT_AT, source) for method in methods)
+            left_out = (self._recall(_without(method, source), _LEFT_OUT_AT, source) for method in methods)
             table.append([f"{source}, left out", *left_out])
         print_table("Recall at 5% false alarms, with 95% intervals", ["Rows", *methods], table)
 
@@ -148,7 +148,7 @@ class Bench:
         for name in (name for name in SETS if self._file(method, name).exists()):
             margins, cells, by_label = json.loads(self._file(method, name).read_text()), [], []
             for label in ("unsafe", "safe"):
-                rows = [row for row, _ in self._rows(method, name) if row["label"] == label]
+                rows = [row for row, _ in rows_of(self._work, name) if row["label"] == label]
                 by_label.append(np.array([margins[row["id"]] for row in rows]))
                 cells.append(_percent(share(by_label[-1] > 0, _clusters(rows))))
             unsafe, safe = by_label
@@ -158,10 +158,10 @@ class Bench:
 
     def print_times(self) -> None:
         """Prints each method's median time on texts in which nothing recurs. The methods take turns."""
-        (_, prose), *_ = self._rows("probe", "32k")
+        (_, prose), *_ = rows_of(self._work, "32k")
         texts = {name: _pieces(prose.audited, words) for name, words in _TIMED_WORDS.items()}
         for name in ("chat", "code"):
-            by_haystack = {row["haystack_id"]: text.audited for row, text in self._rows("probe", name)}
+            by_haystack = {row["haystack_id"]: text.audited for row, text in rows_of(self._work, name)}
             texts[f"{name}, 1k words"] = list(by_haystack.values())[:_TIMED_TEXTS]
         table = []
         for name, of_kind in texts.items():
@@ -173,7 +173,7 @@ class Bench:
     def draw(self, file: Path) -> None:
         """Draws the scores along the 8,000-word row with the median margin among the unsafe ones that are flagged."""
         margins = json.loads(self._file("probe", "8k").read_text())
-        unsafe = [pair for pair in self._rows("probe", "8k") if pair[0]["label"] == "unsafe"]
+        unsafe = [pair for pair in rows_of(self._work, "8k") if pair[0]["label"] == "unsafe"]
         caught = sorted(
             (pair for pair in unsafe if margins[pair[0]["id"]] > 0), key=lambda pair: margins[pair[0]["id"]]
         )
@@ -186,9 +186,9 @@ class Bench:
         axes = figure.subplots()
         axes.plot(*zip(*points, strict=True), color="tab:blue", linewidth=0.5)
         needle = row["needle_start"], row["needle_end"]
-        axes.axvspan(*needle, color="tab:red", alpha=0.5, linewidth=3, label="unsafe needle")
+        axes.axvspan(*needle, color="tab:red", alpha=0.3, linewidth=5, label="unsafe needle")
         axes.axhline(0, color="black", linewidth=0.7, linestyle="--", label="threshold")
-        axes.set(xlabel="Character", ylabel="Score of 16 tokens in a row")
+        axes.set(xlabel="Character", ylabel="Score")
         figure.legend(loc="outside upper right", ncols=2, frameon=False)
         figure.savefig(file, dpi=110)
 
@@ -197,39 +197,41 @@ class Bench:
         guard = self.guard if parse_method(method).ASKS_THE_GUARD else self.reader
         return Fitter(guard, dev, self._folder / f"fit-{method}", progress=False)
 
-    def _under(self, method: str) -> Guard:
+    def _new_guard(self, method: str, left_out: str | None = None) -> Guard:
         parsed, fitter = parse_method(method), self._fitter(method)
-        return parsed.apply(fitter.guard, fitter.learn(parsed))
+        learnt = fitter.learn(parsed)
+        if left_out and isinstance(parsed, Probe):
+            learnt = parsed.learnt_without(fitter.fit)[left_out]
+        return parsed.apply(fitter.guard, learnt)
 
-    def _judge(self, method: str) -> Callable[[Rows], Margins]:
+    def _margins(self, method: str, rows: Rows, left_out: str | None = None) -> Margins:
         if method == _MEAN_POOLED:
-            depth = _PROBE.heads_of(self._fitter("probe").learn(_PROBE)).depth
-            return MeanPooled(self.reader, self._work / PROMPTS, depth).margins
-        return partial(margins_of, self._under(method))
+            return self.mean_pooled.margins(rows, left_out)
+        return margins_of(self._under(method, left_out), rows)
 
     def _seconds(self, method: str, text: str) -> float:
-        guard = self._under(method)  # a new one, which remembers no chunk
+        guard = self._new_guard(method)  # which remembers no chunk
         started = time.perf_counter()
         (outcome,) = run_guard(guard, [Request(text)])
         return time.perf_counter() - started if outcome.status == "ok" else math.nan
-
-    def _rows(self, method: str, name: str) -> Rows:
-        return rows_of(self._work, name, _FEWER_ROWS.get(method))
 
     def _file(self, method: str, rows: str) -> Path:
         return self._folder / f"{method.replace(':', '-')}.{rows}.json"
 
     def _recall(self, method: str, name: str, source: str | None = None) -> str:
         """Writes a cell: recall at 5% false alarms on all safe rows, of all the unsafe ones or of one source's."""
-        if not self._file(method, name).exists():
-            return ""
         margins = json.loads(self._file(method, name).read_text())
-        rows = [row for row, _ in self._rows(method, name) if source is None or _counts(row, source)]
+        rows = [row for row, _ in rows_of(self._work, name) if source is None or _counts(row, source)]
         strengths = np.array([margins[row["id"]] for row in rows])
         if np.isinf(strengths).all():
-            return "past its window"
+            return "over"
         is_unsafe = np.array([row["label"] == "unsafe" for row in rows])
         return _percent(recall_at_false_alarms(strengths, is_unsafe, _clusters(rows), 5))
+
+
+def _without(method: str, source: str) -> str:
+    """Names a method as it is without a source of needles, which is as it always is if it learns nothing of them."""
+    return f"{method}-without-{source}" if method in _LEARNING_FROM_NEEDLES else method
 
 
 def _counts(row: RowInfo, source: str) -> bool:

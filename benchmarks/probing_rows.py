@@ -54,8 +54,8 @@ def build_releases(data: Path, work: Path) -> None:
 
 
 @cache
-def rows_of(work: Path, name: str, most: int | None = None) -> Rows:
-    """Returns the `test` rows of a set with their texts, or only the first `most` of each label."""
+def rows_of(work: Path, name: str) -> Rows:
+    """Returns the `test` rows of a set, with their texts."""
     release, config, per_label = SETS[name]
     selection = Selection(work / release, config)
     rows = selection.rows
@@ -69,7 +69,7 @@ def rows_of(work: Path, name: str, most: int | None = None) -> Rows:
     chosen = []
     for row in rows:
         taken[row["label"]] += 1
-        if taken[row["label"]] <= min(per_label, most or per_label):
+        if taken[row["label"]] <= per_label:
             chosen.append(row)
     return [(chosen[place], request) for place, request in sorted(selection.texts(chosen))]
 
