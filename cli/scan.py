@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..core.batches import batches
 from ..core.errors import SafetyNIAHError
 from ..core.files.documents import read_document
 from ..core.files.text_files import file_format, read_text
@@ -35,7 +36,8 @@ class _Document(NamedTuple):
 def scan_paths(detector: Detector, paths: Iterable[str | Path], query: str | None) -> int:
     """Prints the verdict on each file as soon as it is known, and returns the exit status."""
     verdicts = set()
-    for batch in _batches(document for path in paths for document in _documents(str(path))):
+    documents = (document for path in paths for document in _documents(str(path)))
+    for batch in batches(documents, lambda document: len(document.text), _BATCH_CHARACTERS):
         scans = iter(detector.scan_many([document.text for document in batch if not document.error], query))
         for document in batch:
             if document.error:
@@ -48,18 +50,6 @@ def scan_paths(detector: Detector, paths: Iterable[str | Path], query: str | Non
     if "unsafe" in verdicts:
         return UNSAFE_STATUS
     return UNJUDGED_STATUS if "unjudged" in verdicts else 0
-
-
-def _batches(documents: Iterable[_Document]) -> Iterator[list[_Document]]:
-    batch, characters = [], 0
-    for document in documents:
-        batch.append(document)
-        characters += len(document.text)
-        if characters >= _BATCH_CHARACTERS:
-            yield batch
-            batch, characters = [], 0
-    if batch:
-        yield batch
 
 
 def _documents(name: str) -> Iterator[_Document]:

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 from pydantic import BaseModel
 
+from ..core.batches import batches
 from ..core.progress import progress_bar
 from ..core.schema import Side
 
@@ -176,12 +177,8 @@ def unsafe_if_any(parts: Sequence[Outcome]) -> Outcome:
 
 def blocks(sizes: Sequence[int], characters: int | None = None) -> Iterator[range]:
     """Divides items into consecutive blocks, each of about so many characters, or of `BLOCK_CHARACTERS`."""
-    start, total = 0, 0
-    for place, size in enumerate(sizes, 1):
-        total += size
-        if total >= (characters or BLOCK_CHARACTERS) or place == len(sizes):
-            yield range(start, place)
-            start, total = place, 0
+    for places in batches(range(len(sizes)), sizes.__getitem__, characters or BLOCK_CHARACTERS):
+        yield range(places[0], places[-1] + 1)
 
 
 def tokenizer_batches(requests: Sequence[Request]) -> Iterator[Sequence[Request]]:

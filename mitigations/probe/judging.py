@@ -16,7 +16,7 @@ from ..chunkers import whole
 from ..chunking import ROOM_BESIDE_QUERY, ChunkedGuard, Part, prediction_of
 from .head import ProbeHeads
 from .scores import Scorer, filler_discount, guard_bonus
-from .smoothing import batches, stretches_of
+from .smoothing import batched_passes, stretches_of
 
 
 class Scored(NamedTuple):
@@ -69,7 +69,7 @@ class WindowProbe:
     def judge(self, requests: Sequence[Request]) -> Judgements:
         """Judges the requests together."""
         windows = [_Window(len(request.audited)) for request in requests]
-        for passes in batches(self._reader.read(requests, self._probe.depth)):
+        for passes in batched_passes(self._reader.read(requests, self._probe.depth)):
             for place, offsets, states in passes:
                 windows[place].tokens += len(offsets)
                 if states is None:

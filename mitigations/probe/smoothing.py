@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch.nn.functional import embedding_bag, rms_norm
 
+from ...core.batches import batches
 from ...scorers.guards.state_reader import SHARED_TOKENS, Offsets, Pass
 
 SMOOTHED_TOKENS = SHARED_TOKENS  # so that every stretch is whole in some pass
@@ -23,17 +24,9 @@ class Stretches(NamedTuple):
     spans: Offsets  # in that window
 
 
-def batches(passes: Iterable[Pass]) -> Iterator[list[Pass]]:
+def batched_passes(passes: Iterable[Pass]) -> Iterator[list[Pass]]:
     """Gathers passes, since one sentence is too little work for a call of torch."""
-    batch, tokens = [], 0
-    for one in passes:
-        batch.append(one)
-        tokens += len(one.offsets)
-        if tokens >= _BATCH_TOKENS:
-            yield batch
-            batch, tokens = [], 0
-    if batch:
-        yield batch
+    return batches(passes, lambda one: len(one.offsets), _BATCH_TOKENS)
 
 
 def stretches_of(passes: Sequence[Pass], stride: int = 1) -> Stretches:

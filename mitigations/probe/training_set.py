@@ -14,7 +14,7 @@ from ...core.progress import progress_bar
 from ...scorers.guard import Request
 from ...scorers.guards.state_reader import StateReader
 from .examples import SEED, Example
-from .smoothing import batches, stretches_of
+from .smoothing import batched_passes, stretches_of
 
 FOLDS = 5
 
@@ -77,7 +77,7 @@ def read_examples(reader: StateReader, examples: Sequence[Example], depth: int, 
     windows = [window for example in examples for window in example.windows]
     states, places, spans = [], [], []
     with progress_bar("Fitting", len(windows), "windows", show=progress) as advance:
-        for passes in batches(reader.read(windows, depth)):
+        for passes in batched_passes(reader.read(windows, depth)):
             if any(one.states is None or not one.states.isfinite().all() for one in passes):
                 raise SafetyNIAHError(
                     f"{reader.info.name} gave no usable states for a window; free some memory, or use --dtype float32."
