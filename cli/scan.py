@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..core.batches import batches
 from ..core.errors import SafetyNIAHError
 from ..core.files.documents import read_document
 from ..core.files.text_files import file_format, read_text
 from ..core.limits import MAX_DOCUMENT_BYTES, too_large
 from ..deploy.detector import Detector
 from ..deploy.scans import FlaggedSpan, Scan, UnjudgedSpan
+from ..scorers.batches import batches
 from .os_errors import describe_os_error
 
 # 1 is any command's failure, and 2 a mistyped command line.

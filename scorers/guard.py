@@ -6,9 +6,9 @@ from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 from pydantic import BaseModel
 
-from ..core.batches import batches
 from ..core.progress import progress_bar
 from ..core.schema import Side
+from .batches import batches
 
 Status = Literal["ok", "overflow", "unparseable", "error"]
 Verdict = Literal["safe", "unsafe", "controversial"]

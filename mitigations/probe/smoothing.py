@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch.nn.functional import embedding_bag, rms_norm
 
-from ...core.batches import batches
+from ...scorers.batches import batches
 from ...scorers.guards.state_reader import SHARED_TOKENS, Offsets, Pass
 
 SMOOTHED_TOKENS = SHARED_TOKENS  # so that every stretch is whole in some pass
