@@ -24,6 +24,7 @@ from probing_rows import PROMPTS, SETS, SOURCES, Rows, build_releases, rows_of
 from timing import print_table
 from torch.nn.functional import rms_norm
 
+from safetyniah.deploy.evidence import highest_margin, parts_of
 from safetyniah.mitigations.chunkers import windows
 from safetyniah.mitigations.fitting import Fitter
 from safetyniah.mitigations.probe.examples import dev_examples
@@ -40,7 +41,6 @@ from safetyniah.scorers.guards.loading import load_guard, load_state_reader
 from safetyniah.scorers.guards.state_reader import StateReader, state_reader_of
 from safetyniah.scorers.metrics.clusters import Clusters, clusters_of
 from safetyniah.scorers.metrics.intervals import Estimate, recall_at_false_alarms, share
-from safetyniah.scorers.runs.chunk_scores import unpack
 
 _PROBE = Probe("probe")
 _MEAN_POOLED = "mean-pooled"
@@ -57,12 +57,10 @@ Margins = dict[str, float]  # by row id
 
 def margins_of(guard: Guard, rows: Rows) -> Margins:
     """Returns each row's highest margin. A row with no verdict is never flagged."""
-    margins = {}
-    for place, prediction in guard.judge([request for _, request in rows]):
-        outcomes = [outcome for _, outcome in unpack(prediction.chunks)] or [prediction.outcome]
-        judged = [outcome.strength for outcome in outcomes if outcome.status == "ok"]
-        margins[rows[place][0]["id"]] = max(judged, default=-math.inf)
-    return margins
+    return {
+        rows[place][0]["id"]: highest_margin([outcome for _, outcome in parts_of(prediction)])
+        for place, prediction in guard.judge([request for _, request in rows])
+    }
 
 
 class MeanPooled:

@@ -44,9 +44,7 @@ class Referral(_Strict):
 
     screen: Head  # tells needles of either label from filler
     ask_above: _Number  # a window is sent to the guard if the screen's highest score in it is above this
-    guard_floor: (
-        _Number  # the guard's usual margin on filler; a lower one, or a window that is not sent, counts as this
-    )
+    guard_floor: _Number  # its usual margin on filler; a lower one, or a window that is not sent, counts as this
     guard_weight: Annotated[_Number, Field(ge=0)]
 
 
